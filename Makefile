@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.has-examples
+	$(BIN)/python examples/cluster.py
+
+test: .venv/.has-examples .venv/.has-dev
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Installs the package with one of its extras, and again whenever the dependencies change.
+.venv/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
