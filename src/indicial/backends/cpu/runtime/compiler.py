@@ -1,0 +1,103 @@
+"""Compiles LLVM text to object code."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+from llvmlite.binding import ffi
+
+from indicial.backends import cache as disk_cache
+
+# Each is an `add_<name>_pass` of llvmlite. The code generator vectorises and unrolls for itself,
+# so LLVM's full pipeline would triple the compile time and gain nothing.
+PASSES = ("always_inliner", "sroa", "simplify_cfg", "global_dead_code_eliminate")
+CODEGEN_LEVEL = 2
+
+# The lock that llvmlite takes for every call, finalisers included. A second lock of our own could
+# be taken in the opposite order. Holding it over `fork` hands the child a consistent LLVM.
+LLVM_LOCK = ffi.lib._lock
+os.register_at_fork(
+    before=LLVM_LOCK.__enter__,
+    after_in_parent=LLVM_LOCK.__exit__,
+    after_in_child=LLVM_LOCK.__exit__,
+)
+
+
+@dataclass(frozen=True)
+class Host:
+    """The processor that this process runs on."""
+
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    vector_registers: int
+
+
+@cache
+def host() -> Host:
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    if all(features.get(f"avx512{part}") for part in ("f", "bw", "dq", "vl")):
+        vector_bytes, vector_registers = 64, 32
+    elif features.get("avx"):
+        vector_bytes, vector_registers = 32, 16
+    else:
+        vector_bytes, vector_registers = 16, 16 if triple.startswith("x86") else 32
+    cpu = llvm.get_host_cpu_name()
+    return Host(triple, cpu, features.flatten(), vector_bytes, vector_registers)
+
+
+def compile_object(
+    source: str, triple: str, cpu: str = "", features: str = "", level: int = CODEGEN_LEVEL
+) -> bytes:
+    """Object code for any target. Invalid text raises `RuntimeError`."""
+    with LLVM_LOCK:
+        machine = target_machine(triple, cpu, features, level)
+        # A context never frees its types and constants, so each module has its own.
+        with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+            module.triple = triple
+            module.data_layout = str(machine.target_data)
+            module.verify()  # Later stages abort the process on invalid code.
+            _run_passes(module, machine)
+            return bytes(machine.emit_object(module))
+
+
+def compile_for_host(source: str, level: int = CODEGEN_LEVEL) -> bytes:
+    """Object code for this processor, from the disk cache if it is there."""
+    target = host().triple, host().cpu, host().features
+    settings = llvmlite.__version__, llvm.llvm_version_info, PASSES, level
+    key = disk_cache.make_key(source, *target, repr(settings))
+    code = disk_cache.get(key)
+    if code is None:
+        code = compile_object(source, *target, level)
+        disk_cache.put(key, code)
+    return code
+
+
+@cache
+def target_machine(triple: str, cpu: str, features: str, level: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    # The small code model reads vector constants relative to the instruction pointer.
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, opt=level, reloc="pic", codemodel="small"
+    )
+
+
+def _run_passes(module: Any, machine: Any) -> None:
+    manager = llvm.create_new_module_pass_manager()
+    try:
+        for name in PASSES:
+            getattr(manager, f"add_{name}_pass")()
+        with (
+            llvm.create_pipeline_tuning_options(speed_level=0) as options,
+            llvm.create_pass_builder(machine, options) as builder,
+        ):
+            manager.run(module, builder)
+    finally:
+        # `close` leaks the manager, because the class inherits an empty `_dispose` first.
+        ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
+        manager.detach()

@@ -1,0 +1,67 @@
+"""The state of one call, and the two ways in which a call ends early.
+
+`ix_fail(frame, code, detail)` records a failure, with a code of 1 or more. The first one wins.
+`ix_poll(frame)` runs Python's signal handlers now and then, and sets the status if one raises.
+Any thread may call either, and generated code leaves when it sees a nonzero status.
+"""
+
+import time
+
+from indicial.backends.cpu.assembly import Module
+from indicial.backends.cpu.runtime.routine import NULL, WORD, Field, Routine, define, variable
+
+# Generated code relies on the first three.
+STATUS = Field(0)
+DETAIL = Field(8)
+SCRATCH = Field(16, "ptr")
+WORKSPACE = Field(24, "ptr")
+THREADS = Field(32)
+CALLER = Field(40)
+THREAD_STATE = Field(48, "ptr")  # Null while the call holds the GIL.
+NEXT_POLL = Field(56)  # In nanoseconds; 0 before the first poll.
+SIZE = 64
+
+INTERRUPTED = -1  # A signal handler's exception is pending.
+OUT_OF_MEMORY = -2  # The detail is the bytes asked for.
+
+MAIN_THREAD = "ix_main_thread"
+_POLL_NANOSECONDS = 50_000_000
+
+
+def write(module: Module) -> None:
+    with define(module, "i64", "now") as f:
+        seconds, nanoseconds = Field(0), Field(WORD)
+        timespec = f.local(2 * WORD)
+        f.invoke("i32", "clock_gettime", f"i32 {time.CLOCK_MONOTONIC}", timespec)
+        whole = f.compute("mul", f.load(timespec, seconds), 10**9)
+        f.give(f.compute("add", whole, f.load(timespec, nanoseconds)))
+
+    with define(module, "void", "ix_fail", "ptr", "i64", "i64") as f:
+        frame, code, detail = f.arguments
+        with f.provided(f.replace(frame, STATUS, 0, code)):
+            f.store(frame, DETAIL, detail)
+
+    with define(module, "void", "ix_poll", "ptr") as f:
+        _poll(f, *f.arguments)
+
+
+def _poll(f: Routine, frame: str) -> None:
+    # Only the main thread runs handlers. Another would be killed if it asked for the GIL at exit,
+    # while workers were still reading its stack.
+    thread = f.invoke("i64", "pthread_self")
+    f.give_if(f.test(thread, "ne", f.load(frame, CALLER)))
+    f.give_if(f.test(thread, "ne", f.load(variable(f.module, MAIN_THREAD, exported=True))))
+    now, due = f.invoke("i64", "now"), f.load(frame, NEXT_POLL)
+    f.give_if(f.test(now, "slt", due))
+    f.store(frame, NEXT_POLL, f.compute("add", now, _POLL_NANOSECONDS))
+    f.give_if(f.test(due, "eq", 0))  # Starting the clock here keeps it out of short calls.
+    f.give_if(f.test(f.load(frame, STATUS, "monotonic"), "eq", INTERRUPTED))
+
+    state = f.load(frame, THREAD_STATE)
+    released = f.test(state, "ne", NULL)
+    with f.provided(released):
+        f.invoke("void", "PyEval_RestoreThread", state)
+    with f.provided(f.test(f.invoke("i32", "PyErr_CheckSignals"), "ne", "i32 0")):
+        f.store(frame, STATUS, INTERRUPTED, "monotonic")  # Outranks a failure, so it isn't lost.
+    with f.provided(released):
+        f.invoke("ptr", "PyEval_SaveThread")

@@ -1,0 +1,80 @@
+"""Loads generated modules, and once a process the runtime that they call."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from types import MappingProxyType
+
+from indicial.backends.cpu.assembly import Module
+from indicial.backends.cpu.runtime import blocks, call, frame, pool
+from indicial.backends.cpu.runtime.compiler import LLVM_LOCK, compile_for_host, host
+from indicial.backends.cpu.runtime.loader import Loaded
+
+_SERVICES = ("ix_parallel", "ix_fail", "ix_poll", "ix_tape")
+
+# Optimising the runtime would triple its share of a first call, to save 10 ns on later ones.
+_RUNTIME_CODEGEN_LEVEL = 0
+
+
+class Library:
+    """A module's text, compiled for this processor and loaded until the object is dropped.
+
+    The module may call libc, libm, the runtime's `ix_*` functions, and `symbols`, which maps names
+    to addresses. Invalid text or a missing symbol raises `RuntimeError`.
+    """
+
+    def __init__(self, source: str, symbols: Mapping[str, int] = MappingProxyType({})) -> None:
+        services = {name: runtime().address(name) for name in _SERVICES}
+        self._loaded = Loaded(compile_for_host(source), {**services, **symbols}, ["main"])
+        self.main_address = self._loaded.address("main")
+
+
+def runtime_source(triple: str) -> str:
+    module = Module()
+    frame.write(module)
+    pool.write(module, triple)
+    blocks.write(module)
+    call.write(module)
+    return str(module)
+
+
+def runtime() -> Loaded:
+    with LLVM_LOCK:  # Racing threads must not each get a pool of their own.
+        return _load_runtime()
+
+
+@cache
+def _load_runtime() -> Loaded:
+    code = compile_for_host(runtime_source(host().triple), _RUNTIME_CODEGEN_LEVEL)
+    variables = frame.MAIN_THREAD, blocks.MAX_BYTES_VARIABLE
+    exports = *_SERVICES, *variables, "ix_call", "ix_prepare_pool", "ix_forget_workers"
+    loaded = Loaded(code, _numpy_functions(), exports)
+    loaded.keep_for_ever()  # Workers run its code until the process ends.
+
+    if error := ctypes.PYFUNCTYPE(ctypes.c_int)(loaded.address("ix_prepare_pool"))():
+        raise OSError(error, os.strerror(error))
+    ctypes.c_uint64.from_address(loaded.address(blocks.MAX_BYTES_VARIABLE)).value = blocks.MAX_BYTES
+    main_thread = ctypes.c_uint64.from_address(loaded.address(frame.MAIN_THREAD))
+    main_thread.value = threading.main_thread().ident or 0
+    forget_workers = ctypes.PYFUNCTYPE(None)(loaded.address("ix_forget_workers"))
+
+    def restart_in_child() -> None:
+        forget_workers()
+        main_thread.value = threading.get_ident()
+
+    os.register_at_fork(after_in_child=restart_in_child)
+    return loaded
+
+
+def _numpy_functions() -> dict[str, int]:
+    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    pointers = ctypes.POINTER(ctypes.c_void_p)
+    prototype = ctypes.PYFUNCTYPE(pointers, ctypes.py_object, ctypes.c_char_p)
+    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    abi_major = ctypes.PYFUNCTYPE(ctypes.c_uint)(table[0])() >> 24
+    if abi_major != 2:  # Another version may lay out its arrays differently.
+        raise ImportError(f"Indicial needs version 2 of NumPy's ABI, and this is {abi_major}.")
+    return {name: table[index] for name, index in call.NUMPY_FUNCTIONS.items()}
