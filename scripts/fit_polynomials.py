@@ -131,7 +131,7 @@ TABLES: dict[str, tuple[str, dict[int, Problem]]] = {
     ),
     "ARCTANH": (
         "2 arctanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2) for |s| <= 3 - sqrt(8)",
-        {64: arctanh(7)},
+        {32: arctanh(3), 64: arctanh(7)},
     ),
     "SIN": (
         "sin(r) = r + r^3 P(r^2) for |r| <= pi/2 (32) or pi/4 (64)",

@@ -5,7 +5,6 @@ Run as a script, this measures them on a larger sample.
 
 import math
 
-import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -15,8 +14,12 @@ from cpu.elementwise_harness import (
     assert_same_bits,
     edge_values,
     evaluate,
+    host_machine,
+    parse_and_inline,
     random_bits,
 )
+from indicial.backends.cpu.assembly import Function, Module, Operand
+from indicial.backends.cpu.operations import emit_operation
 
 FLOATS = [np.dtype("float32"), np.dtype("float64")]
 OWN = ["exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh", "erf", "power"]
@@ -137,11 +140,20 @@ def test_exact_answers_are_exact(dtype):
 
 @pytest.mark.parametrize("op", ["sin", "cos"])
 def test_arguments_closest_to_a_multiple_of_half_pi(op):
-    with mpmath.workdps(60):
-        multiples = [*range(1, 2**23, 8191), 29, 58, 204551, 409102, 9206271]
-        x = np.array([float(n * mpmath.pi / 2) for n in multiples])
-        expected = np.array([float(getattr(mpmath, op)(value)) for value in x])
-    np.testing.assert_array_max_ulp(evaluate(op, [x], x.dtype), expected, 2)
+    multiples = np.array([*range(1, 2**23, 8191), 29, 58, 204551, 409102, 9206271])
+    x = (multiples * np.arccos(np.longdouble(0))).astype(np.float64)
+    assert ulp_errors(evaluate(op, [x], x.dtype), precise(op, [x])).max() < 2
+
+
+def test_a_function_stops_inlining_after_many_copies():
+    code = Function(Module(), "define <8 x double> @chain(<8 x double> %x)")
+    x = Operand("%x", np.dtype("float64"), 8)
+    for _ in range(100):
+        x = emit_operation(code, "exp", [x], x.dtype)
+    code.do(f"ret {x}")
+    code.module.require("chain", lambda: str(code))
+    chain = parse_and_inline(code.module, host_machine()).get_function("chain")
+    assert 50 < str(chain).count("@indicial.exp") < 100
 
 
 def print_measured_errors(size=500_000):

@@ -172,6 +172,11 @@ def fma(a: Value, b: Value | float, c: Value | float) -> Value:
 def any_lane(mask: Value) -> str:
     if mask.lanes == 1:
         return mask.name
+    if mask.lanes.bit_count() > 1:  # LLVM would take a mask of odd width apart bit by bit.
+        lanes = 1 << mask.lanes.bit_length()
+        picks = ", ".join(f"i32 {lane % mask.lanes}" for lane in range(lanes))
+        padded = mask.code.let(f"shufflevector {mask}, {mask}, <{lanes} x i32> <{picks}>")
+        mask = Value(mask.code, Operand(padded, BOOL, lanes))
     return mask.code.call("i1", f"llvm.vector.reduce.or.{mask.suffix}", [mask.operand])
 
 
@@ -198,6 +203,8 @@ def call_routine(
     """
     first = arguments[0]
     module, symbol = first.code.module, f"indicial.{name}.{first.suffix}"
+    if inline:
+        symbol += ".inline"
 
     def write() -> str:
         parameters = [a.operand._replace(name=f"%a{n}") for n, a in enumerate(arguments)]

@@ -1,5 +1,7 @@
 """exp, and the functions that are built like it: expm1, tanh and erf."""
 
+from fractions import Fraction
+
 from indicial.backends.cpu.maths import coefficients
 from indicial.backends.cpu.maths.approximation import (
     LN2,
@@ -10,7 +12,7 @@ from indicial.backends.cpu.maths.approximation import (
 from indicial.backends.cpu.values import Value, fma, select
 
 _OVERFLOWS = {32: 89.0, 64: 710.0}
-_NEGLIGIBLE = {32: 18.0, 64: 40.0}  # exp(-x) is lost when added to 1.
+_NEGLIGIBLE = {32: 20.0, 64: 40.0}  # exp(-x) is lost when added to 1.
 
 
 def _power_of_two(biased_exponent: Value) -> Value:
@@ -68,10 +70,13 @@ def tanh(x: Value) -> Value:
     """
     magnitude = abs(x).at_most(_NEGLIGIBLE[x.width] / 2)
     k, bits = nearest_integer(magnitude, float(1 / (2 * LN2)))
-    r = fma(k, float(-2 * LN2), magnitude)
+    ln4_high = float(x.dtype.type(float(2 * LN2)))
+    ln4_low = float(2 * LN2 - Fraction(ln4_high))
+    r = fma(k, -ln4_high, magnitude)
     square = r * r
     d = polynomial(square, coefficients.TANH_DENOMINATOR[x.width])
-    shortfall = r * square * polynomial(square, coefficients.TANH[x.width])
+    # The slope of n is near 1, so the rest of k ln 4 can join here, off the critical path.
+    shortfall = fma(r * square, polynomial(square, coefficients.TANH[x.width]), k * ln4_low)
     n = fma(r, d, -shortfall)
     growth = ((bits << (x.fraction_bits + 2)) + x.like(1).to_bits()).to_float()
     difference, is_small = d - n, k.equals(0)
@@ -85,5 +90,5 @@ def erf(x: Value) -> Value:
     log_erfc = polynomial(magnitude - 1, coefficients.LOG_ERFC[x.width])
     biased, r = _reduce(log_erfc, x.exponent_bias)
     factor = _power_of_two(biased)
-    far = fma(-factor, _expm1_near_zero(r), 1 - factor)
+    far = 1 - fma(factor, _expm1_near_zero(r), factor)
     return select(magnitude < 1, near, far).intrinsic("copysign", x)

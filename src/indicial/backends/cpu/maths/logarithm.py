@@ -32,8 +32,11 @@ def decompose(x: Value) -> tuple[Value, Value]:
         offset = select(x.equals(0), math.inf, select(x < 0, math.nan, offset))
         return [select(is_tiny, x * anchor, x), offset]
 
-    is_unusual = x.compare("ult", smallest) | x.equals(math.inf)
-    normal, offset = rarely(is_unusual, [x, usual_offset], repair)
+    if x.lanes.bit_count() > 1:  # LLVM carries odd widths across a branch one lane at a time.
+        normal, offset = repair()
+    else:
+        is_unusual = x.compare("ult", smallest) | x.equals(math.inf)
+        normal, offset = rarely(is_unusual, [x, usual_offset], repair)
     least = x.like(math.sqrt(0.5)).to_bits()
     shifted = normal.to_bits() + (x.like(1).to_bits() - least)
     k = ((shifted >> fraction_bits) | anchor.to_bits()).to_float() - offset

@@ -12,23 +12,32 @@ from indicial.backends.cpu.maths.approximation import (
     split,
     split_for_exponents,
 )
-from indicial.backends.cpu.maths.exponential import clamp_exponent, exp, scale
-from indicial.backends.cpu.maths.logarithm import decompose, log
+from indicial.backends.cpu.maths.exponential import clamp_exponent, scale
+from indicial.backends.cpu.maths.logarithm import decompose
 from indicial.backends.cpu.values import FLOAT32, FLOAT64, Value, fma, select
 
 
 def power(x: Value, y: Value) -> Value:
     base = abs(x)
-    if x.dtype == FLOAT32:
-        magnitude = cast(exp(cast(y, FLOAT64) * log(cast(base, FLOAT64))), FLOAT32)
-    else:
-        magnitude = _double_power(base, y)
+    magnitude = _single_power(base, y) if x.dtype == FLOAT32 else _double_power(base, y)
     magnitude = select(base.equals(1) | y.equals(0), 1, magnitude)
 
     is_whole, half = y.intrinsic("trunc").equals(y), y * 0.5
     is_odd = is_whole & half.intrinsic("trunc").differs(half)
     signed = select(is_odd, magnitude.intrinsic("copysign", x), magnitude)
     return select((x < 0) & (x > -math.inf) & ~is_whole, math.nan, signed)
+
+
+def _single_power(base: Value, y: Value) -> Value:
+    """Works in float64, with polynomials that are only as long as a float32 result needs."""
+    k, f = (cast(part, FLOAT64) for part in decompose(base))
+    s = f / (f + 2)
+    series = [term / float(LN2) for term in [2, 2 / 3, *coefficients.ARCTANH[32]]]
+    exponent = cast(y, FLOAT64) * fma(s, polynomial(s * s, series), k)
+    exponent = exponent.at_least(-200).at_most(200)
+    n, biased = nearest_integer(exponent, 1, exponent.exponent_bias)
+    terms = [c * float(LN2) ** degree for degree, c in enumerate([1, 1, *coefficients.EXP[32]])]
+    return cast(polynomial(exponent - n, terms) * (biased << 52).to_float(), FLOAT32)
 
 
 def _leading(x: Value, bits: int) -> Value:
