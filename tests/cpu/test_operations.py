@@ -128,6 +128,15 @@ def test_every_tie_between_halves_rounds_once(source, half):
     assert_same_bits(evaluate("cast", [-x], half), (expected | 0x8000).view(half))
 
 
+@pytest.mark.parametrize(("dtype", "exponent"), [("int32", 30), ("int64", 62), ("uint64", 63)])
+def test_large_integers_round_once_to_bfloat16(dtype, exponent):
+    tie = 2**exponent + 2 ** (exponent - 8)
+    for sign in (1,) if dtype == "uint64" else (1, -1):
+        x = np.array([sign * (tie + step) for step in (-1, 0, 1)], dtype)
+        actual = evaluate("cast", [x], ml_dtypes.bfloat16).astype(np.float64)
+        assert (actual / (sign * 2.0**exponent)).tolist() == [1, 1, 1 + 2**-7]
+
+
 def test_an_operation_that_the_dtype_lacks_is_named():
     with pytest.raises(NotImplementedError, match=r"`exp` for int32"):
         evaluate("exp", [np.zeros(1, np.int32)], np.int32)

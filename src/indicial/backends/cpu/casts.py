@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indicial.backends.cpu.values import BOOL, FLOAT32, INT32, INT64, Value, select
+from indicial.backends.cpu.values import BOOL, FLOAT32, FLOAT64, INT32, INT64, Value, select
 
 
 class HalfFormat(NamedTuple):
@@ -29,7 +29,7 @@ def cast(x: Value, dtype: np.dtype[Any]) -> Value:
     if source := HALF_FORMATS.get(x.dtype.name):
         return cast(_widen_half(x, source), dtype)
     if target := HALF_FORMATS.get(dtype.name):
-        return _round_to_half(x if x.is_float else cast(x, FLOAT32), target, dtype)
+        return _round_to_half(x if x.is_float else _float_that_rounds_alike(x), target, dtype)
     if dtype == BOOL:
         return x.differs(0)
     if dtype.kind != "f":
@@ -71,6 +71,14 @@ def _widen_half(x: Value, half: HalfFormat) -> Value:
     subnormal = (magnitude.convert("sitofp", FLOAT32) * spacing).to_bits()
     unsigned = select(magnitude < (1 << half.fraction_bits), subnormal, normal)
     return (unsigned | ((bits & 0x8000) << 16)).to_float()
+
+
+def _float_that_rounds_alike(x: Value) -> Value:
+    """Converts an integer so that rounding the result to a half type rounds only once."""
+    if x.width == 64:  # One sticky bit stands for the low bits, which float64 can't hold.
+        sticky = (((x & 0x7FF) + 0x7FF) | x) >> 11 << 11
+        x = select(abs(x).compare("ult", 2**53), x, sticky)
+    return cast(x, FLOAT32 if x.width <= 16 else FLOAT64)
 
 
 def _round_to_half(x: Value, half: HalfFormat, dtype: np.dtype[Any]) -> Value:
