@@ -1,0 +1,38 @@
+"""The passes between a traced program and a back end, and the options that choose among them."""
+
+from dataclasses import dataclass, replace
+
+from indicial.backends.cpu.runtime import get_num_threads
+from indicial.ir.checker import check_pass
+from indicial.ir.core import Region
+from indicial.transforms.log import Log
+from indicial.transforms.prune import without_rules
+from indicial.transforms.simplify import simplify
+from indicial.transforms.vectorise import vectorise
+
+
+@dataclass(frozen=True)
+class Options:
+    simplify: bool = True
+    fuse: bool = True  # Otherwise every operation is a loop nest of its own.
+    threads: int | None = None  # None is whatever `set_num_threads` chose.
+    check: bool = False  # Validates the program after each pass.
+
+    def with_threads(self) -> "Options":
+        return self if self.threads else replace(self, threads=get_num_threads())
+
+
+def optimise(region: Region, options: Options, log: Log | None = None) -> Region:
+    """The program as a back end takes it: with no `build`, and no rules for derivatives."""
+    passes = {
+        "drop rules": without_rules,
+        "vectorise": lambda program: vectorise(program, log),
+        "simplify": lambda program: (
+            simplify(program, log, rounds=2) if options.simplify else program
+        ),
+    }
+    for name, run in passes.items():
+        before, region = region, run(region)
+        if options.check:
+            check_pass(name, before, region)
+    return region

@@ -1,0 +1,62 @@
+"""The package's exceptions, and the user's line that every message carries."""
+
+import linecache
+import os
+import sys
+import sysconfig
+from types import FrameType
+from typing import NamedTuple, TypeVar
+
+
+class TraceError(TypeError):
+    """Code that can't keep its meaning when it is traced or differentiated."""
+
+    __module__ = "indicial"
+
+
+class ShapeError(ValueError):
+    """Sizes, shapes or structures that don't agree, or can't be inferred."""
+
+    __module__ = "indicial"
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        place = f'  File "{self.file}", line {self.line}'
+        return f"{place}\n    {self.source}" if self.source else place
+
+
+_LIBRARIES = (
+    os.path.dirname(__file__) + os.sep,
+    *(os.path.join(sysconfig.get_path("purelib"), name, "") for name in ("numpy", "optree")),
+    os.path.join(sysconfig.get_path("stdlib"), "contextlib.py"),
+    os.path.join(sysconfig.get_path("stdlib"), "functools.py"),
+)
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that isn't ours, or that of a library which calls us back."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    return frame
+
+
+def user_location() -> Location:
+    frame = user_frame()
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+E = TypeVar("E", bound=Exception)
+
+
+def error(kind: type[E], cause: str, remedy: str, location: Location | None = None) -> E:
+    """An exception that gives the cause, the user's line and the remedy."""
+    return kind(f"{cause}\n{location or user_location()}\n{remedy}")

@@ -1,0 +1,105 @@
+"""`vmap` and `checkpoint`: a function as the body of a `build`, and of a call."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import optree
+
+from indicial.errors import ShapeError, error
+from indicial.frontend import trees
+from indicial.frontend.bodies import Leaves, fused
+from indicial.frontend.closures import call_wrapped
+from indicial.frontend.derivatives import passed
+from indicial.frontend.handle import exported, value_of, wrap
+from indicial.frontend.notation import static_size
+from indicial.frontend.scope import entered
+from indicial.ir.core import Value
+from indicial.primitives import indexing
+from indicial.primitives.control import build
+
+
+def _axes_for(axes: Any, tree: Any, name: str) -> list[int | None]:
+    """An axis for each leaf of `tree`, of which `axes` is a prefix."""
+    prefix, structure = trees.flatten(axes, none_is_leaf=True)
+    try:
+        subtrees = structure.flatten_up_to(tree)
+    except ValueError:
+        cause = f"`{name}` is {axes}, which doesn't match {optree.tree_structure(tree)}."
+        raise error(ValueError, cause, "Give an int, None, or one entry for each value.") from None
+    pairs = zip(prefix, subtrees, strict=True)
+    return [axis for axis, subtree in pairs for _ in trees.flatten(subtree)[0]]
+
+
+def _checked_axis(axis: int, rank: int, name: str) -> int:
+    if not -rank <= axis < rank:
+        cause = f"`{name}` names axis {axis} of a value with {rank} axes."
+        raise error(ShapeError, cause, "Use None for a value that isn't mapped.")
+    return axis % rank
+
+
+def vmap(
+    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
+) -> Callable[..., Any]:
+    """A function that applies `fun` along an axis of its arguments. None leaves one unmapped."""
+
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = trees.flatten((args, kwargs))
+        positional = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+        axes = _axes_for(positional, args, "in_axes") + _axes_for(0, kwargs, "in_axes")
+        values = {k: value_of(leaves[k]) for k, axis in enumerate(axes) if axis is not None}
+        along = {k: _checked_axis(axes[k] or 0, len(x.shape), "in_axes") for k, x in values.items()}
+        sizes = {x.shape[along[k]] for k, x in values.items()}
+        sizes |= set() if axis_size is None else {static_size(axis_size)}
+        if len(sizes) != 1:
+            cause = f"`vmap` needs one size for its axis, and has {sorted(sizes) or 'none'}."
+            raise error(
+                ShapeError, cause, "Map over axes of equal size, and give None for the rest."
+            )
+        found: list[Leaves] = []
+
+        def body(i: Value) -> list[Value]:
+            with entered("body"):
+                rows = {k: wrap(indexing.take(x, i, along[k])) for k, x in values.items()}
+                own = (rows[k] if k in rows else passed(x) for k, x in enumerate(leaves))
+                own_args, own_kwargs = structure.unflatten(own)
+                found.append(Leaves(call_wrapped(fun, *own_args, **own_kwargs)))
+            return found[0].values
+
+        results = fused(lambda: build(tuple(sizes), body))
+        places = _axes_for(out_axes, found[0].around([0] * len(results)), "out_axes")
+        kept = (axis for axis, is_array in zip(places, found[0].is_array, strict=True) if is_array)
+        return found[0].around([exported(x) for x in map(_moved, results, kept)])
+
+    return functools.update_wrapper(mapped, fun, updated=())
+
+
+def _moved(x: Value, axis: int | None) -> Value:
+    if axis is None:
+        return indexing.gather(x, indexing.row(x.shape, first := value_of(0)), [first])
+    order = list(range(1, len(x.shape)))
+    order.insert(_checked_axis(axis, len(x.shape), "out_axes"), 0)
+    return indexing.permute(x, order)
+
+
+def checkpoint(
+    fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: Any = ()
+) -> Callable[..., Any]:
+    """`fun`, except that reverse mode keeps only its arguments and computes the rest again.
+
+    With `prevent_cse=False` the compiler may share that work with the forward pass. Python ints
+    and strings are static as they are, so `static_argnums` changes nothing.
+    """
+
+    def recomputed(*args: Any, **kwargs: Any) -> Any:
+        found: list[Leaves] = []
+
+        def work() -> list[Value]:
+            with entered("body"):
+                found.append(Leaves(call_wrapped(fun, *passed(args), **passed(kwargs))))
+            return found[0].values
+
+        results = fused(work, kept=prevent_cse)
+        return found[0].around([exported(x) for x in results])
+
+    return functools.update_wrapper(recomputed, fun, updated=())

@@ -1,0 +1,79 @@
+"""Traces users' functions, and runs a piece of work as one call when nothing else is tracing."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from optree import PyTreeSpec
+
+from indicial.errors import error
+from indicial.frontend import trees
+from indicial.frontend.closures import call_wrapped
+from indicial.frontend.deferred import settle
+from indicial.frontend.execution import interned, run_eagerly
+from indicial.frontend.handle import is_array_like, is_weak, value_of, wrap
+from indicial.frontend.scope import current, entered
+from indicial.ir.builder import Builder
+from indicial.ir.core import Value, bind, state
+from indicial.primitives.control import call
+
+
+class Leaves:
+    """A pytree's arrays, and all that it takes to put the tree together around others."""
+
+    def __init__(self, tree: Any, what: str | None = None) -> None:
+        """If the tree is described as `what`, every leaf must be an array."""
+        self.leaves: list[Any]
+        self.structure: PyTreeSpec
+        self.leaves, self.structure = trees.flatten(tree)
+        self.is_array = [is_array_like(leaf) for leaf in self.leaves]
+        arrays = [leaf for leaf in self.leaves if is_array_like(leaf)]
+        if what is not None and len(arrays) < len(self.leaves):
+            other = self.leaves[self.is_array.index(False)]
+            remedy = "Use arrays and numbers, in tuples, lists, dicts or dataclasses."
+            raise error(TypeError, f"{what} holds a {type(other).__name__}.", remedy)
+        self.values = [value_of(x) for x in arrays]
+        self.weak = [is_weak(x) for x in arrays]
+        self.leaves = [None if a else x for x, a in zip(self.leaves, self.is_array, strict=True)]
+
+    def around(self, arrays: Sequence[Any]) -> Any:
+        remaining = iter(arrays)
+        pairs = zip(self.leaves, self.is_array, strict=True)
+        return self.structure.unflatten(next(remaining) if a else leaf for leaf, a in pairs)
+
+    def wrapped(self, values: Sequence[Value], weak: Sequence[bool] | None = None) -> Any:
+        return self.around(list(map(wrap, values, weak or [False] * len(values))))
+
+
+def run_body(
+    function: Callable[..., Any], arguments: Callable[[], Sequence[Any]], what: str
+) -> Leaves:
+    """Calls a user's body, on arguments that are made inside its scope."""
+    with entered("body"):
+        results = Leaves(call_wrapped(function, *arguments()), what)
+    builder = state.staging
+    assert isinstance(builder, Builder)
+    results.values = settle(results.values, builder.local)  # It captures a statement's indices.
+    return results
+
+
+def fused(work: Callable[[], Sequence[Value]], *, kept: bool = False) -> list[Value]:
+    """Runs `work` as a unit, so that its large intermediates are never stored."""
+    inside_body = current.scope is not None and current.scope.kind != "derivative"
+    if inside_body and not kept:
+        return list(work())
+    with entered("body"):
+        builder = Builder(lifts_floats=True if state.staging is None else None)
+        body, captured = builder.run(lambda: settle(work(), builder.local))
+    return bind(call, captured, body=interned(body), run=run_eagerly, kept=kept)
+
+
+def fuse(function: Callable[[], Any]) -> Any:
+    """`fused` for code that returns a pytree of arrays. The library's composite functions use it."""
+    found: list[Leaves] = []
+
+    def work() -> list[Value]:
+        found.append(Leaves(function()))
+        return found[0].values
+
+    values = fused(work)
+    return found[0].wrapped(values, found[0].weak)

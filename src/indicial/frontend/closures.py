@@ -1,0 +1,107 @@
+"""Lets a body index the NumPy arrays that it names.
+
+NumPy can't hand `a[i]` over to us when `a` is a plain array. So a body is called as a copy of the
+function whose cells, defaults and globals hold wrapped arrays, as are the functions of its module
+that it names. What the copy assigns to `nonlocal` and `global` names is written back.
+"""
+
+import functools
+from collections.abc import Callable
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from indicial.frontend.handle import make
+from indicial.frontend.scope import Cell, current
+from indicial.ir.types import DTYPES
+
+_PACKAGE = __name__.partition(".")[0] + "."
+
+
+class _Globals(dict[str, Any]):
+    """Reads fall through to the module's own globals. Writes collect here."""
+
+    def __init__(self, real: dict[str, Any], wrapper: "_Wrapper") -> None:
+        self.fixed = {k: real[k] for k in ("__builtins__", "__name__", "__package__") if k in real}
+        super().__init__(self.fixed)
+        self.real, self.wrapper = real, wrapper
+
+    def __missing__(self, name: str) -> Any:
+        self.flush()
+        return self.wrapper.wrap(self.real[name], self.real)
+
+    def flush(self) -> None:
+        for name in self.keys() - self.fixed.keys():
+            self.real[name] = self.pop(name)
+
+
+class _Wrapper:
+    def __init__(self) -> None:
+        self.owner = current.scope.parent if current.scope else None
+        self.wrapped: dict[int, tuple[Any, Any]] = {}
+        self.modules: dict[int, _Globals] = {}
+        self.cells: list[tuple[CellType, CellType, Any]] = []
+        self.ended = False
+
+    def wrap(self, x: Any, module: dict[str, Any] | None) -> Any:
+        """Functions are copied only if they belong to `module`, or to any when that is None."""
+        if id(x) in self.wrapped and not self.ended:
+            return self.wrapped[id(x)][1]
+        if type(x) in (np.ndarray, np.memmap) and not self.ended:
+            if x.dtype.newbyteorder("=") in DTYPES or x.dtype in DTYPES:
+                self.wrapped[id(x)] = (x, make(Cell(np.asarray(x), self.owner)))
+                return self.wrapped[id(x)][1]
+        elif isinstance(x, FunctionType) and not self.ended:
+            real = getattr(x.__globals__, "real", x.__globals__)
+            ours = real.get("__name__", "").startswith(_PACKAGE)
+            if not ours and (module is None or real is module):
+                return self._copy(x, real)
+        elif module is None and isinstance(x, MethodType):
+            return MethodType(self.wrap(x.__func__, None), x.__self__)
+        elif module is None and isinstance(x, functools.partial):
+            keywords = {name: self.wrap(value, {}) for name, value in x.keywords.items()}
+            args = [self.wrap(value, {}) for value in x.args]
+            return functools.partial(self.wrap(x.func, None), *args, **keywords)
+        return x
+
+    def _copy(self, function: FunctionType, real: dict[str, Any]) -> FunctionType:
+        names = function.__globals__
+        if names is real or names.wrapper.ended:  # type: ignore[attr-defined]
+            names = self.modules.setdefault(id(real), _Globals(real, self))
+        originals = function.__closure__ or ()
+        cells = tuple(CellType() if _may_wrap(cell) else cell for cell in originals)
+        copy = FunctionType(function.__code__, names, function.__name__, None, cells)
+        copy.__dict__, copy.__qualname__ = function.__dict__, function.__qualname__
+        self.wrapped[id(function)] = (function, copy)
+        for original, cell in zip(originals, cells, strict=True):
+            if cell is not original:
+                cell.cell_contents = self.wrap(original.cell_contents, real)
+                self.cells.append((original, cell, cell.cell_contents))
+        copy.__defaults__ = tuple(self.wrap(x, real) for x in function.__defaults__ or ())
+        defaults = function.__kwdefaults__ or {}
+        copy.__kwdefaults__ = {name: self.wrap(x, real) for name, x in defaults.items()}
+        return copy
+
+    def end(self) -> None:
+        for names in self.modules.values():
+            names.flush()
+        for original, cell, given in self.cells:
+            if cell.cell_contents is not given:
+                original.cell_contents = cell.cell_contents
+        self.ended, self.wrapped, self.modules, self.cells = True, {}, {}, []
+
+
+def _may_wrap(cell: CellType) -> bool:
+    try:
+        return isinstance(cell.cell_contents, np.ndarray | FunctionType)
+    except ValueError:  # The variable isn't assigned yet.
+        return False
+
+
+def call_wrapped(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    wrapper = _Wrapper()
+    try:
+        return wrapper.wrap(function, None)(*args, **kwargs)
+    finally:
+        wrapper.end()

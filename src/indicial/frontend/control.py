@@ -1,0 +1,220 @@
+"""`cond`, `scan`, `fori_loop` and `while_loop`. The three loops are one primitive."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.errors import ShapeError, error
+from indicial.frontend import trees
+from indicial.frontend.bodies import Leaves, fuse, run_body
+from indicial.frontend.closures import call_wrapped
+from indicial.frontend.handle import alias, as_array, is_array_like, value_of, wrap
+from indicial.frontend.keys import integer_value
+from indicial.frontend.notation import static_size
+from indicial.frontend.promotion import converted, result_type
+from indicial.ir.builder import stage
+from indicial.ir.core import Closure, Value, replay, type_of
+from indicial.ir.types import BOOL, INT64, DType
+from indicial.primitives import control
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import empty, take
+from indicial.primitives.scatter import put
+
+
+def _test(value: Value, what: str) -> Value:
+    if value.shape:
+        remedy = "Reduce it with `ix.any` or `ix.all`, or choose by element with `ix.where`."
+        raise error(ShapeError, f"{what} has the shape {value.shape}, not a scalar's.", remedy)
+    return el.cast(value, BOOL)
+
+
+def _trace(function: Callable[..., Leaves], inputs: Sequence[Any]) -> tuple[Closure, Leaves]:
+    found: list[Leaves] = []
+
+    def body(*args: Value) -> list[Value]:
+        found.append(function(*args))
+        return found[0].values
+
+    return stage(body, inputs), found[0]
+
+
+def _common_dtypes(a: Leaves, b: Leaves, names: tuple[str, str], remedy: str) -> list[DType]:
+    """The dtypes on which two trees agree, where a weak value gives way."""
+    if a.structure != b.structure:
+        shown = [x.around([_Shown(type_of(v)) for v in x.values]) for x in (a, b)]
+        cause = f"{names[0]} has the structure {shown[0]}, but {names[1]} has {shown[1]}."
+        raise error(ShapeError, cause, remedy)
+    dtypes = []
+    for path, x, y, *weak in zip(
+        a.structure.accessors(), a.values, b.values, a.weak, b.weak, strict=True
+    ):
+        sides = [
+            v.dtype.type(0).item() if w else v.dtype for v, w in zip((x, y), weak, strict=True)
+        ]
+        dtypes.append(result_type(*sides))
+        changed = any(v.dtype != dtypes[-1] and not w for v, w in zip((x, y), weak, strict=True))
+        if x.shape != y.shape or changed:
+            place = f" at `{path.codify('')}`" if path else ""
+            cause = f"{names[0]}{place} is {_Shown(type_of(x))}, but {names[1]} is {_Shown(type_of(y))}."
+            raise error(ShapeError, cause, remedy)
+    return dtypes
+
+
+class _Shown(tuple[Any, ...]):
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"{self[0]} of shape {self[1]}"
+
+
+def _as(values: Sequence[Value], weak: Sequence[bool], dtypes: Sequence[DType]) -> list[Value]:
+    return [converted(wrap(v, w), d) for v, w, d in zip(values, weak, dtypes, strict=True)]
+
+
+def cond(
+    pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
+) -> Any:
+    """`if_true(*operands)` if `pred` holds, else `if_false(*operands)`.
+
+    The branch that isn't taken neither raises nor hangs, nor affects a derivative.
+    """
+
+    def arguments() -> Any:
+        return trees.map_leaves(lambda x: alias(x) if is_array_like(x) else x, operands)
+
+    def work() -> Any:
+        test = _test(value_of(pred), "The predicate of `cond`")
+        traced = [
+            _trace(lambda f=f: run_body(f, arguments, "The result of a branch"), [])  # type: ignore[misc]
+            for f in (if_true, if_false)
+        ]
+        first, second = (results for _, results in traced)
+        names = ("The true branch's result", "the false branch's")
+        remedy = "Return the same structure, shapes and dtypes from both."
+        dtypes = _common_dtypes(first, second, names, remedy)
+        closures = [
+            closure
+            if dtypes == [v.dtype for v in results.values]
+            else stage(lambda c=closure, r=results: _as(replay(*c), r.weak, dtypes), [])  # type: ignore[misc]
+            for closure, results in traced
+        ]
+        weak = [a and b for a, b in zip(first.weak, second.weak, strict=True)]
+        return first.wrapped(control.cond.join(test, closures), weak)
+
+    return fuse(work)
+
+
+Step = Callable[[Value, Any], tuple[Any, Any]]  # (counter, carry) -> (carry, outputs)
+
+
+def _iterate(
+    limit: Value,
+    init: Any,
+    step: Step,
+    proceed: Callable[[Any], Any] | None = None,
+    position: Callable[[Value], Value] = lambda t: t,
+) -> tuple[Any, Any]:
+    """The last carry, and the outputs, each stacked at its step's `position`."""
+    carry, count = Leaves(init, "The initial carry"), len(Leaves(init).values)
+
+    def traced_step(t: Value, *values: Value) -> Leaves:
+        def body(t: Any, state: Any) -> tuple[Any, Any]:
+            new, outputs = step(value_of(t), state)
+            parts[:] = Leaves(new, "The carry"), Leaves(outputs, "A step's output")
+            return new, outputs
+
+        return run_body(body, lambda: (wrap(t), carry.wrapped(values, carry.weak)), "The carry")
+
+    parts: list[Leaves] = []
+    while True:  # A weak carry takes the body's dtype, which may change what the body gives.
+        counter = control.counter_like(limit)
+        body, _ = _trace(traced_step, [counter, *map(type_of, carry.values)])
+        new, outputs = parts
+        remedy = "Keep the carry's structure, shapes and dtypes the same in every step."
+        dtypes = _common_dtypes(carry, new, ("The initial carry", "the body's result"), remedy)
+        weak = [a and b for a, b in zip(carry.weak, new.weak, strict=True)]
+        if weak == carry.weak and dtypes == [v.dtype for v in carry.values]:
+            break
+        carry.values, carry.weak = _as(carry.values, carry.weak, dtypes), weak
+
+    def continues(values: Sequence[Value]) -> Value:
+        if proceed is None:
+            return np.array(True)
+        what = "The condition of `while_loop`"
+        results = run_body(proceed, lambda: [carry.wrapped(values, weak)], what)
+        if not results.structure.is_leaf():
+            raise error(ShapeError, f"{what} isn't one value.", "Return a boolean scalar.")
+        return _test(results.values[0], what)
+
+    def full_step(t: Value, values: list[Value]) -> list[Value]:
+        results = replay(body.region, [t, *values[:count], *body.captured])
+        carried = _as(results[:count], new.weak, dtypes)
+        pairs = zip(values[count:], results[count:], strict=True)
+        return [
+            continues(carried),
+            *carried,
+            *(put(ys, position(t), y, "place") for ys, y in pairs),
+        ]
+
+    stacks = [empty(type_of(y).batched(int(limit))) for y in outputs.values]  # type: ignore[arg-type]
+    values = control.loop(limit, continues(carry.values), carry.values + stacks, full_step)
+    return carry.wrapped(values[:count], weak), outputs.wrapped(values[count:])
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Runs `carry, y = f(carry, x)` along the leading axis of `xs`. Returns `(carry, ys)`."""
+    items = Leaves(xs, "`xs`")
+    lengths = {x.shape[0] if x.shape else None for x in items.values}
+    lengths |= set() if length is None else {static_size(length)}
+    if len(lengths) != 1 or None in lengths:
+        shapes = [x.shape for x in items.values]
+        cause = f"`scan` has no one length: `xs` has the shapes {shapes}, and `length` is {length}."
+        raise error(
+            ShapeError, cause, "Give every array of `xs` one leading size, or give `length`."
+        )
+    count: int = lengths.pop()  # type: ignore[assignment]
+
+    def position(t: Value) -> Value:
+        return el.subtract(count - 1, t) if reverse else t
+
+    def step(t: Value, carry: Any) -> tuple[Any, Any]:
+        result = call_wrapped(f, carry, items.wrapped([take(x, position(t)) for x in items.values]))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            cause = "The body of `scan` doesn't return a pair."
+            raise error(ShapeError, cause, "Return `(carry, y)`, with None for no output.")
+        return result[0], result[1]
+
+    return fuse(lambda: _iterate(np.asarray(count), init, step, position=position))  # type: ignore[no-any-return]
+
+
+def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
+    """Runs `carry = body(i, carry)` for each `i` in `range(lower, upper)`, which may be traced."""
+    for bound in map(as_array, (lower, upper)):
+        if bound.shape or bound.dtype.kind not in "iu":
+            cause = f"A bound of `fori_loop` is {_Shown((bound.dtype, bound.shape))}."
+            raise error(TypeError, cause, "Use integer scalars.")
+
+    def work() -> Any:
+        start = integer_value(lower)
+
+        def step(t: Value, carry: Any) -> tuple[Any, None]:
+            return call_wrapped(body, wrap(el.add(t, start), weak=True), carry), None
+
+        return _iterate(el.subtract(integer_value(upper), start), init, step)[0]
+
+    return fuse(work)
+
+
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+    """Runs `carry = body(carry)` while `cond(carry)` holds. It differentiates in both modes."""
+    forever = np.asarray(control.FOREVER, INT64)
+    return fuse(
+        lambda: _iterate(forever, init, lambda _, c: (call_wrapped(body, c), None), cond)[0]
+    )

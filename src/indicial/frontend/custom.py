@@ -1,0 +1,319 @@
+"""`custom_jvp` and `custom_vjp`.
+
+On dual numbers the user's rule is called directly. In a body or under `jit`, the function is
+recorded with its rule, which is traced when a derivative first needs it.
+"""
+
+import functools
+import inspect
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.errors import ShapeError, TraceError, error
+from indicial.frontend import trees
+from indicial.frontend.bodies import Leaves
+from indicial.frontend.closures import call_wrapped
+from indicial.frontend.deferred import settle
+from indicial.frontend.derivatives import passed
+from indicial.frontend.handle import exported, wrap
+from indicial.frontend.promotion import converted
+from indicial.frontend.scope import entered
+from indicial.ir.builder import Builder, stage, stage_closed
+from indicial.ir.core import (
+    Region,
+    Tracer,
+    Value,
+    bind,
+    pick,
+    replay,
+    spread,
+    state,
+    type_of,
+)
+from indicial.ir.types import Type, is_float
+from indicial.primitives import elementwise as el
+from indicial.primitives import indexing
+from indicial.primitives.control import custom
+from indicial.primitives.pullback import pullback
+from indicial.primitives.reduction import reduce_all
+from indicial.transforms.duals import Dual, DualTrace, ForwardTrace, materialise
+
+
+class _Call:
+    """One call's arguments: the flat values, and the way back to what the user passed."""
+
+    def __init__(self, args: Sequence[Any], fixed: Sequence[int]) -> None:
+        self.args, self.fixed = args, sorted(k % len(args) for k in fixed)
+        self.varied = [k for k in range(len(args)) if k not in self.fixed]
+        self.tree = Leaves(tuple(args[k] for k in self.varied))
+        self.floats = tuple(is_float(x.dtype) for x in self.tree.values)
+
+    def primals(self, values: Sequence[Value]) -> tuple[Any, ...]:
+        return self.tree.wrapped(values, self.tree.weak)  # type: ignore[no-any-return]
+
+    def constants(self) -> list[Any]:
+        return [passed(self.args[k]) for k in self.fixed]
+
+    def arguments(self, values: Sequence[Value]) -> list[Any]:
+        merged = dict(
+            zip(self.fixed + self.varied, [*self.constants(), *self.primals(values)], strict=True)
+        )
+        return [merged[k] for k in range(len(self.args))]
+
+
+def _tangents_like(tree: Any, like: Leaves, types: Sequence[Type], what: str) -> list[Value]:
+    """The float leaves of what a rule returned. None stands for zeros."""
+    leaves, structure = trees.flatten(tree, none_is_leaf=True)
+    template = like.around(range(len(types)))
+    try:
+        places = [trees.flatten(part)[0] for part in structure.flatten_up_to(template)]
+    except ValueError:
+        places = [[], []] * len(leaves)
+    whole = len(places) == len(leaves)
+    if not whole or any(len(p) > 1 and x is not None for p, x in zip(places, leaves, strict=True)):
+        cause = f"{what} have the structure {structure}, not {like.structure}."
+        raise error(ShapeError, cause, "Return one for each value, nested alike.")
+    given = {p[0]: x for p, x in zip(places, leaves, strict=True) if p and x is not None}
+    values = []
+    for k, type_ in enumerate(types):
+        if is_float(type_.dtype):
+            value = converted(given.get(k, 0.0), type_.tangent.dtype)
+            if value.shape not in ((), type_.shape):
+                cause = f"{what} have the shape {value.shape}, for a value of shape {type_.shape}."
+                raise error(ShapeError, cause, "Give each the shape of its value.")
+            values.append(indexing.broadcast_to(value, type_.shape))
+    return values
+
+
+def _pair(result: Any, what: str) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise error(
+            TypeError, "A custom derivative's rule doesn't return a pair.", f"Return `{what}`."
+        )
+    return result[0], result[1]
+
+
+def _captures_error() -> TraceError:
+    return error(
+        TraceError,
+        "A function with a custom derivative, or its rule, captures a traced value.",
+        "Pass that value as an argument, so that the rule can account for it.",
+    )
+
+
+class _Custom(ABC):
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        functools.update_wrapper(self, fun, updated=())
+        self._fun, self._fixed = fun, tuple(nondiff_argnums)
+
+    @abstractmethod
+    def _rule(
+        self, call: _Call, primals: Sequence[Value], tangents: Sequence[Value]
+    ) -> tuple[Leaves, list[Value]]:
+        """The results, and the tangents of those that are floats."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        bound = inspect.signature(self._fun).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            cause = "A function with a custom derivative has keyword-only parameters."
+            raise error(
+                TypeError, cause, "Make them positional, and list them in `nondiff_argnums`."
+            )
+        call = _Call(bound.args, self._fixed)
+        results, values = self._direct(call) if state.staging is None else self._recorded(call)
+        return results.around([exported(x) for x in values])
+
+    def _value(self, call: _Call, values: Sequence[Value], kind: Any) -> Leaves:
+        with entered(kind):
+            return Leaves(call_wrapped(self._fun, *call.arguments(values)))
+
+    def _direct(self, call: _Call) -> tuple[Leaves, list[Value]]:
+        traces = [x.trace for x in call.tree.values if isinstance(x, Tracer)]
+        trace = max(traces, key=lambda trace: trace.level, default=None)
+        if not isinstance(trace, DualTrace):
+            results = self._value(call, call.tree.values, "derivative")
+            return results, results.values
+        if isinstance(trace, ForwardTrace) and isinstance(self, custom_vjp):
+            pullback.evaluate()
+        primals, tangents = trace.split(call.tree.values)
+        with entered("derivative"):
+            results, changes = self._rule(
+                call, primals, materialise(primals, tangents, call.floats)
+            )
+        if any(isinstance(x, Dual) and x.trace.level >= trace.level for x in results.values):
+            raise _captures_error()
+        floats = [is_float(x.dtype) for x in results.values]
+        return results, trace.join(results.values, spread(changes, floats))
+
+    def _recorded(self, call: _Call) -> tuple[Leaves, list[Value]]:
+        found: list[Leaves] = []
+        types = [type_of(x) for x in call.tree.values]
+
+        def function(*values: Value) -> list[Value]:
+            found.append(self._value(call, values, "body"))
+            assert isinstance(state.staging, Builder)
+            return settle(found[0].values, state.staging.local)
+
+        def with_tangents(*values: Value) -> list[Value]:
+            with entered("body"):
+                results, changes = self._rule(call, values[: len(types)], values[len(types) :])
+            if [x.shape for x in results.values] != [x.shape for x in found[0].values]:
+                cause = "A custom derivative's rule returns other shapes than its function."
+                raise error(ShapeError, cause, "Return the function's value first.")
+            pairs = zip(results.values, found[0].values, strict=True)
+            return [el.cast(x, like.dtype) for x, like in pairs] + changes
+
+        inputs = types + [type_.tangent for type_ in pick(types, call.floats)]
+        body, captured = stage(function, types)
+        args = [*call.tree.values, *captured]
+        if self in _probing.functions:
+            return found[0], replay(body, args)
+        # The rule may call its function, and so on for ever, so it is traced only when needed.
+        # A first look, in which the function has no rule, tells what it will capture.
+        _probing.functions += (self,)
+        try:
+            extra = stage(with_tangents, inputs).captured
+        finally:
+            _probing.functions = _probing.functions[:-1]
+        start, count = len(args), len(args) + len(extra)
+
+        def rule(*values: Value) -> list[Value]:
+            region, wanted = stage(with_tangents, inputs)
+            own = [values[start + _position(x, extra)] for x in wanted]
+            return replay(region, [*values[: len(types)], *values[count:], *own])
+
+        operands = [type_of(x) for x in args + extra]
+        differentiable = call.floats + (False,) * (count - len(types))
+        return found[0], bind(
+            custom,
+            args + extra,
+            body=stage_closed(lambda *values: replay(body, values[:start]), operands),
+            rule=functools.cache(lambda: stage_closed(rule, operands + inputs[len(types) :])),
+            differentiable=differentiable,
+        )
+
+    def _missing_rule(self, method: str) -> TraceError:
+        cause = f"The function has a `{type(self).__name__}`, but no rule yet."
+        return error(TraceError, cause, f"Give it one with `{method}` before differentiating it.")
+
+
+class _Probing(threading.local):
+    functions: tuple[_Custom, ...] = ()
+
+
+_probing = _Probing()
+
+
+def _position(value: Value, candidates: Sequence[Value]) -> int:
+    for k, other in enumerate(candidates):
+        both_known = isinstance(value, np.ndarray) and isinstance(other, np.ndarray)
+        if value is other or (both_known and _contents(value) == _contents(other)):
+            return k
+    raise _captures_error()
+
+
+def _contents(array: Any) -> tuple[Type, bytes]:
+    return type_of(array), array.tobytes()
+
+
+class custom_jvp(_Custom):
+    """A function with its own forward rule, from which reverse mode follows.
+
+    The rule, given by `defjvp`, maps `(*nondiff, primals, tangents)` to `(value, tangent)`.
+    """
+
+    _jvp: Callable[..., Any] | None = None
+
+    def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        self._jvp = rule
+        return rule
+
+    def defjvps(self, *rules: Callable[..., Any] | None) -> None:
+        """One rule for each argument, `(tangent, value, *primals) -> its share`, or None."""
+
+        def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            value, pairs = self(*primals), zip(rules, tangents, strict=True)
+            shares = [call_wrapped(r, t, value, *primals) for r, t in pairs if r is not None]
+            return value, trees.map_leaves(
+                lambda *xs: sum(xs[1:], xs[0]), *shares
+            ) if shares else None
+
+        self.defjvp(rule)
+
+    def _rule(
+        self, call: _Call, primals: Sequence[Value], tangents: Sequence[Value]
+    ) -> tuple[Leaves, list[Value]]:
+        if self._jvp is None:
+            raise self._missing_rule("defjvp")
+        changes = call.tree.around(spread(map(wrap, tangents), call.floats))
+        pair = call_wrapped(self._jvp, *call.constants(), call.primals(primals), changes)
+        value, tangent = _pair(pair, "(value, tangent)")
+        results = Leaves(value)
+        types = [type_of(x) for x in results.values]
+        return results, _tangents_like(tangent, results, types, "The rule's tangents")
+
+
+class custom_vjp(_Custom):
+    """A function with its own reverse rule. Forward mode through it raises `TraceError`.
+
+    `defvjp(forward, backward)`: `forward` takes the arguments and returns `(value, residuals)`, and
+    `backward` maps `(*nondiff, residuals, cotangent)` to a tuple with one cotangent an argument.
+    """
+
+    _vjp: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        self._vjp = fwd, bwd
+
+    def _rule(
+        self, call: _Call, primals: Sequence[Value], tangents: Sequence[Value]
+    ) -> tuple[Leaves, list[Value]]:
+        if self._vjp is None:
+            raise self._missing_rule("defvjp")
+        fwd, bwd = self._vjp
+        value, kept = _pair(call_wrapped(fwd, *call.arguments(primals)), "(value, residuals)")
+        results, residuals = Leaves(value), Leaves(kept)
+        floats = [is_float(x.dtype) for x in results.values]
+        dtypes = [x.dtype for x in pick(results.values, floats)]
+        types = tuple(type_of(x).tangent for x in pick(results.values, floats))
+        inputs = [type_of(x) for x in primals]
+
+        def backward(saved: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+            with entered("derivative"):
+                given = spread(map(wrap, map(el.cast, cotangents, dtypes)), floats)
+                args = residuals.wrapped(saved, residuals.weak), results.around(given)
+                shares = call_wrapped(bwd, *call.constants(), *args)
+                shares = tuple(shares) if isinstance(shares, list) else shares
+                values = _tangents_like(shares, call.tree, inputs, "The rule's cotangents")
+            return _silenced(values, cotangents)
+
+        saved, count = residuals.values, len(residuals.values)
+        if state.staging is not None:  # What the rule captures must become residuals.
+            region, captured = stage(
+                lambda *values: backward(values[:count], values[count:]),
+                [*map(type_of, saved), *types],
+            )
+            saved, backward = saved + captured, functools.partial(_replayed, region, count)  # type: ignore[assignment]
+        operands = [*saved, *tangents]
+        return results, bind(pullback, operands, saved=len(saved), types=types, backward=backward)
+
+
+def _replayed(
+    region: Region, count: int, saved: Sequence[Value], cotangents: Sequence[Value]
+) -> list[Value]:
+    return replay(region, [*saved[:count], *cotangents, *saved[count:]])
+
+
+def _silenced(shares: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
+    """In a branch that isn't taken the cotangent is 0, and the rule's 0·∞ must not become NaN."""
+    heard = (reduce_all(el.not_equal(c, 0), "maximum") for c in cotangents)
+    silent = el.invert(functools.reduce(el.bitwise_or, heard, np.array(False)))
+    return [el.where(el.bitwise_and(silent, el.isnan(x)), 0, x) for x in shares]

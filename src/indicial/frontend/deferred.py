@@ -1,0 +1,138 @@
+"""Expressions in the free indices of `ix.indices`. They wait for the statement that runs them."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from indicial.errors import Location, ShapeError, error, user_frame, user_location
+from indicial.ir.core import (
+    Node,
+    Params,
+    Primitive,
+    Trace,
+    Value,
+    Var,
+    rebind,
+    setting,
+    state,
+    type_of,
+)
+from indicial.primitives.control import COUNTER
+
+
+@dataclass(eq=False)
+class Use:
+    """An axis that a bare index reads."""
+
+    size: int
+    axis: int
+    array: Any
+    frame: FrameType = field(default_factory=user_frame)
+    location: Location = field(default_factory=user_location)
+
+    def __str__(self) -> str:
+        visible = {**self.frame.f_globals, **self.frame.f_locals}
+        name = next((f"`{k}`" for k, v in visible.items() if v is self.array), "an array")
+        return f"{self.size} from axis {self.axis} of {name}"
+
+
+@dataclass(eq=False)
+class Index:
+    """The role of an array that is a bare index, of a body or of statements."""
+
+    name: str
+    size: int | None
+    uses: list[Use] = field(default_factory=list)
+    order: int = field(default_factory=itertools.count().__next__)
+
+    def infer_size(self, uses: Sequence[Use], location: Location | None = None) -> int:
+        if self.size is not None:
+            return self.size
+        if not uses:
+            raise error(
+                ShapeError,
+                f"Index `{self.name}` has no size: it reads no axis on its own, as in "
+                f"`a[{self.name}]`.",
+                "Give its size with `shape=`.",
+                location,
+            )
+        first = uses[0]
+        for other in uses:
+            if other.size != first.size:
+                shorter = min(first.size, other.size)
+                elsewhere = f"\n{first.location}" * (first.location != other.location)
+                raise error(
+                    ShapeError,
+                    f"Index `{self.name}` has two sizes: {first}, and {other}.{elsewhere}",
+                    "If the axes are unrelated, give each its own index. "
+                    f"To use only the first {shorter} entries of both, pass shape={shorter}.",
+                    other.location,
+                )
+        return first.size
+
+
+class _Deferring(Trace):
+    """Outranks every trace, since a statement may stand in any body."""
+
+    def __init__(self) -> None:
+        self.level, self.staging = math.inf, None
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
+        types = primitive.infer([type_of(x) for x in args], **params)
+        outputs = tuple(Var(self, type_) for type_ in types)
+        node = Node(primitive, tuple(args), params, outputs, user_location())  # type: ignore[arg-type]
+        for output in outputs:
+            output.node = node
+        return list(outputs)
+
+
+_DEFERRING = _Deferring()
+
+
+class Free(Var):
+    """One mention of a free index, with the axis that it reads there, if any."""
+
+    __slots__ = ("index", "use")
+
+    def __init__(self, index: Index, use: Use | None = None) -> None:
+        super().__init__(_DEFERRING, COUNTER)
+        self.index, self.use = index, use
+
+
+def is_deferred(value: Any) -> bool:
+    return isinstance(value, Var) and value.trace is _DEFERRING
+
+
+def _in_order(values: Iterable[Value]) -> list[Var]:
+    """The deferred values behind these, each after its operands."""
+    ordered: dict[Var, None] = {}
+    pending: list[Any] = [x for x in values if is_deferred(x)][::-1]
+    while pending:
+        operands = pending[-1].node.inputs if pending[-1].node else ()
+        waiting = [x for x in operands if is_deferred(x) and x not in ordered]
+        if waiting:
+            pending += reversed(waiting)
+        else:
+            ordered[pending.pop()] = None
+    return list(ordered)
+
+
+def mentions(values: Iterable[Value]) -> list[Free]:
+    return [x for x in _in_order(values) if isinstance(x, Free)]
+
+
+def settle(values: Sequence[Value], stand_in: Callable[[Free], Value]) -> list[Value]:
+    """Does the deferred work now, with a stand-in for each free index."""
+    done: dict[int, Value] = {}
+    with setting(location=state.location):
+        for value in _in_order(values):
+            if isinstance(value, Free):
+                done[id(value)] = stand_in(value)
+            elif value.node is not None and id(value) not in done:
+                state.location = value.node.location
+                results = rebind(value.node, [done.get(id(x), x) for x in value.node.inputs])
+                done.update(zip(map(id, value.node.outputs), results, strict=True))
+    return [done.get(id(x), x) for x in values]

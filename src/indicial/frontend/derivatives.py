@@ -1,0 +1,335 @@
+"""The derivative transforms."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.errors import ShapeError, error
+from indicial.frontend import trees
+from indicial.frontend.bodies import Leaves, fused
+from indicial.frontend.closures import call_wrapped
+from indicial.frontend.handle import (
+    Handle,
+    alias,
+    exported,
+    is_array_like,
+    is_weak,
+    value_of,
+    wrap,
+)
+from indicial.frontend.promotion import converted
+from indicial.frontend.scope import entered
+from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.ir.builder import snapshot
+from indicial.ir.core import Value, pick, replay, spread, state, type_of
+from indicial.ir.types import BOOL, Type, is_float, widened
+from indicial.primitives import elementwise as el
+from indicial.primitives import indexing
+from indicial.primitives.control import build
+from indicial.primitives.operation import Tangent
+from indicial.primitives.pullback import ForwardModeError
+from indicial.transforms.duals import ForwardTrace
+from indicial.transforms.linearise import linearise
+from indicial.transforms.transpose import Accumulator, transpose
+
+ArgNums = int | Sequence[int]
+
+
+def passed(tree: Any) -> Any:
+    """A transform's argument: its arrays become the function's own, and Python numbers stay."""
+    return trees.map_leaves(lambda x: alias(x) if _has_storage(x) else x, tree)
+
+
+def _has_storage(x: Any) -> bool:
+    return is_array_like(x) and type(x) not in (bool, int, float)
+
+
+class _Problem:
+    """A function of the float leaves of `primals`, on flat lists of values."""
+
+    def __init__(self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
+        self.function, self.has_aux = function, has_aux
+        self.leaves, self.structure = trees.flatten(tuple(primals))
+        self.floats = [is_array_like(x) and is_float(value_of(x).dtype) for x in self.leaves]
+        values = map(value_of, pick(self.leaves, self.floats))
+        self.values = [snapshot(x) if isinstance(x, np.ndarray) else x for x in values]
+
+    def __call__(self, values: list[Value]) -> list[Value]:
+        """The results, then the auxiliary ones."""
+        with entered("derivative"):
+            pairs = zip(self.leaves, spread(values, self.floats), strict=True)
+            leaves = [passed(x) if v is None else wrap(v, is_weak(x)) for x, v in pairs]
+            result = call_wrapped(self.function, *self.structure.unflatten(leaves))
+            if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                remedy = "Return `(value, aux)`, or drop `has_aux`."
+                raise error(TypeError, "With `has_aux`, the function must return a pair.", remedy)
+            result, aux = result if self.has_aux else (result, None)
+            self.outputs, self.aux = Leaves(result, "The result to differentiate"), Leaves(aux)
+        return self.outputs.values + self.aux.values
+
+    def results(self, values: Sequence[Value]) -> tuple[Any, Any]:
+        count, arrays = len(self.outputs.values), [exported(x) for x in values]
+        return self.outputs.around(arrays[:count]), self.aux.around(arrays[count:])
+
+    def like_inputs(self, arrays: Sequence[Any]) -> Any:
+        return self.structure.unflatten(spread(arrays, self.floats))
+
+
+def _export(tangent: Tangent, like: Type) -> Any:
+    if not is_float(like.dtype):
+        return None
+    return exported(indexing.zeros(like) if tangent is None else el.cast(tangent, like.dtype))
+
+
+def _matching(tree: Any, structure: Any, types: Sequence[Type | None], what: str) -> list[Tangent]:
+    """A user's tangents or cotangents, for the values of those types that are floats."""
+    try:
+        leaves = structure.flatten_up_to(tree)
+    except ValueError:
+        cause = f"{what} don't have the structure {structure}."
+        raise error(ShapeError, cause, "Give one for each value, nested alike.") from None
+    values: list[Tangent] = []
+    for leaf, type_ in zip(leaves, types, strict=True):
+        wanted = type_ is not None and is_float(type_.dtype) and leaf is not None
+        value = converted(leaf, widened(type_.dtype)) if wanted and type_ else None
+        if value is not None and type_ is not None and value.shape != type_.shape:
+            cause = f"{what} have the shape {value.shape}, for a value of shape {type_.shape}."
+            raise error(ShapeError, cause, "Give each the shape of its value.")
+        values.append(value)
+    return values
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`(fun(*primals), its derivative along tangents)`, by forward mode."""
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        remedy = "Write `jvp(f, (x,), (v,))`."
+        raise error(TypeError, "`jvp` takes its primals and tangents as tuples.", remedy)
+    problem = _Problem(fun, primals, has_aux)
+    types = spread(map(type_of, problem.values), problem.floats)
+    given = _matching(tuple(tangents), problem.structure, types, "The tangents")
+    values, changes = ForwardTrace().run(problem, problem.values, pick(given, problem.floats))
+    result, aux = problem.results(values)
+    pairs = zip(changes, problem.outputs.values, strict=False)
+    change = problem.outputs.around([_export(t, type_of(x)) for t, x in pairs])
+    return (result, change, aux) if has_aux else (result, change)
+
+
+class _Linearised:
+    def __init__(self, problem: _Problem) -> None:
+        self.problem, active = problem, (True,) * len(problem.values)
+        self.values, self.flags, self.linear = linearise(problem, problem.values, active)
+        self.inputs = [type_of(x) for x in problem.values]
+        self.outputs = [type_of(x) for x in problem.outputs.values]
+
+    def pull(self, cotangents: Sequence[Tangent]) -> list[Value]:
+        totals = [Accumulator(type_.tangent) for type_ in self.inputs]
+        padded = [*cotangents, *[None] * (len(self.flags) - len(cotangents))]
+        transpose(self.linear.region, [*totals, *self.linear.captured], pick(padded, self.flags))
+        return [total.total() for total in totals]
+
+    def push(self, tangents: Sequence[Value]) -> list[Tangent]:
+        return spread(replay(self.linear.region, [*tangents, *self.linear.captured]), self.flags)
+
+    def gradients(self, cotangents: Sequence[Tangent]) -> Any:
+        return self.problem.like_inputs(list(map(_export, self.pull(cotangents), self.inputs)))
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`(fun(*primals), pullback)`. The pullback takes a cotangent, and returns one a primal."""
+    linearised = _Linearised(_Problem(fun, primals, has_aux))
+    result, aux = linearised.problem.results(linearised.values)
+
+    def pullback(cotangent: Any) -> Any:
+        structure = linearised.problem.outputs.structure
+        given = _matching(cotangent, structure, linearised.outputs, "The cotangents")
+        return linearised.gradients(given)
+
+    return (result, pullback, aux) if has_aux else (result, pullback)
+
+
+def _partial(
+    fun: Callable[..., Any], argnums: ArgNums, args: Sequence[Any], kwargs: Any, has_aux: bool
+) -> _Problem:
+    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    inside = all(-len(args) <= k < len(args) for k in chosen)
+    if not inside or len({k % len(args) for k in chosen}) < len(chosen):
+        cause = f"`argnums` is {argnums}, and the call has {len(args)} positional arguments."
+        raise error(
+            TypeError, cause, "Pass those to differentiate by position, and name each once."
+        )
+
+    def function(*varied: Any) -> Any:
+        given = dict(zip((k % len(args) for k in chosen), varied, strict=True))
+        merged = [given[k] if k in given else passed(x) for k, x in enumerate(args)]
+        return call_wrapped(fun, *merged, **passed(kwargs))
+
+    return _Problem(function, [args[k] for k in chosen], has_aux)
+
+
+def _like(fun: Callable[..., Any], new: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.update_wrapper(new, fun, updated=())
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that returns `fun`'s scalar value and its gradient, by reverse mode."""
+
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        linearised = _Linearised(_partial(fun, argnums, args, kwargs, has_aux))
+        types = linearised.outputs
+        is_scalar = linearised.problem.outputs.structure.is_leaf() and not types[0].shape
+        if not (is_scalar and is_float(types[0].dtype)):
+            shown = linearised.problem.outputs.around([str(type_) for type_ in types])
+            raise error(
+                TypeError,
+                f"A gradient needs a function that returns one float scalar, not {shown}.",
+                "Sum the result, return other values with `has_aux=True`, or use `ix.jacrev`.",
+            )
+        gradients = linearised.gradients([np.ones((), widened(types[0].dtype))])
+        value, aux = linearised.problem.results(linearised.values)
+        return (value, aux) if has_aux else value, _chosen(gradients, argnums)
+
+    return _like(fun, both)
+
+
+def _chosen(gradients: Any, argnums: ArgNums) -> Any:
+    return gradients[0] if isinstance(argnums, int) else gradients
+
+
+def grad(
+    fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that returns the gradient of `fun`'s scalar value. Other leaves get None."""
+    both = value_and_grad(fun, argnums, has_aux)
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return _like(fun, gradient)
+
+
+def _over_basis(types: Sequence[Type], apply: Callable[..., list[Value]]) -> list[list[Value]]:
+    """`apply` at each unit vector. For each type and result, the type's axes lead."""
+    starts = np.cumsum([0, *(type_.size for type_ in types)]).tolist()
+
+    def unit(k: Value, type_: Type, start: int) -> Value:
+        flat = maps.ravel(maps.axes(type_.shape), type_.shape) + start
+        hot = indexing.iota(type_.shape, ex.equal(flat, indexing.read(0, k)), [k], BOOL)
+        return el.cast(hot, widened(type_.dtype))
+
+    def column(k: Value) -> list[Value]:
+        with entered("body"):
+            return apply(
+                [unit(k, type_, start) for type_, start in zip(types, starts, strict=False)]
+            )
+
+    def block(x: Value, type_: Type, start: int) -> Value:
+        rows = indexing.gather(x, indexing.window(x.shape, 0, start, type_.size))
+        return indexing.reshape(rows, type_.shape + x.shape[1:])
+
+    stacked = fused(lambda: build((starts[-1],), column))
+    return [[block(x, t, start) for x in stacked] for t, start in zip(types, starts, strict=False)]
+
+
+def _jacobian(
+    fun: Callable[..., Any], argnums: ArgNums, has_aux: bool, blocks: Callable[[_Problem], Any]
+) -> Callable[..., Any]:
+    """`blocks` returns the values, and a block for each float output and input."""
+
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        problem = _partial(fun, argnums, args, kwargs, has_aux)
+        values, rows = blocks(problem)
+        arrays = [
+            _chosen(
+                problem.like_inputs([_export(b, Type(x.dtype, b.shape)) for b, x in row]), argnums
+            )
+            for row in (zip(row, problem.values, strict=True) for row in rows)
+        ]
+        tree = problem.outputs.around(spread(arrays, _float_outputs(problem)))
+        return (tree, problem.results(values)[1]) if has_aux else tree
+
+    return _like(fun, jacobian)
+
+
+def _float_outputs(problem: _Problem) -> list[bool]:
+    return [is_float(x.dtype) for x in problem.outputs.values]
+
+
+def _reverse_blocks(problem: _Problem) -> tuple[list[Value], list[list[Value]]]:
+    linearised, floats = _Linearised(problem), _float_outputs(problem)
+    types = pick(linearised.outputs, floats)
+    return linearised.values, _over_basis(types, lambda c: linearised.pull(spread(c, floats)))
+
+
+def _forward_blocks(problem: _Problem) -> tuple[list[Value], list[list[Value]]]:
+    # Without `jit` the function runs once, on its own, so that Python can branch on its values.
+    linearised = _Linearised(problem) if state.staging is None else None
+
+    def push(tangents: list[Value]) -> list[Value]:
+        if linearised is None:
+            changes = ForwardTrace().run(problem, problem.values, tangents)[1]
+        else:
+            changes = linearised.push(tangents)
+        pairs = pick(zip(problem.outputs.values, changes, strict=False), _float_outputs(problem))
+        return [indexing.zeros(type_of(x).tangent) if t is None else t for x, t in pairs]
+
+    def turned(block: Value, lead: int) -> Value:
+        return indexing.permute(block, [*range(lead, len(block.shape)), *range(lead)])
+
+    columns = _over_basis([type_of(x) for x in problem.values], push)
+    if linearised is not None:
+        values = linearised.values
+    else:
+        values = problem(problem.values) if problem.has_aux else []
+    return values, [
+        [turned(column[k], len(x.shape)) for column, x in zip(columns, problem.values, strict=True)]
+        for k in range(sum(_float_outputs(problem)))
+    ]
+
+
+def jacfwd(
+    fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The Jacobian by forward mode, which suits few inputs. The output's axes come first."""
+    return _jacobian(fun, argnums, has_aux, _forward_blocks)
+
+
+def jacrev(
+    fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The Jacobian by reverse mode, which suits few outputs. The output's axes come first."""
+    return _jacobian(fun, argnums, has_aux, _reverse_blocks)
+
+
+def hessian(
+    fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The second derivatives: forward over reverse mode, or reverse twice past a `custom_vjp`."""
+    first = jacrev(fun, argnums, has_aux)
+
+    def second(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return jacfwd(first, argnums, has_aux)(*args, **kwargs)
+        except ForwardModeError:
+            return jacrev(first, argnums, has_aux)(*args, **kwargs)
+
+    return _like(fun, second)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, as constants to every derivative."""
+
+    def stop(leaf: Any) -> Any:
+        if not _has_storage(leaf):
+            return leaf
+        result = exported(el.stop_gradient(value_of(leaf)))
+        return wrap(value_of(result), is_weak(leaf)) if isinstance(result, Handle) else result
+
+    return trees.map_leaves(stop, x)

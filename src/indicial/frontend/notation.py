@@ -1,0 +1,185 @@
+"""Index notation: `build`, reductions over a function's indices, `gather` and `scatter`."""
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from indicial.errors import Location, ShapeError, TraceError, error
+from indicial.frontend import trees
+from indicial.frontend.bodies import fuse, run_body
+from indicial.frontend.closures import call_wrapped
+from indicial.frontend.deferred import Index
+from indicial.frontend.handle import as_array, is_traced, value_of, wrap
+from indicial.frontend.keys import integer_value
+from indicial.index import maps
+from indicial.index.maps import IndexMap, Shape
+from indicial.ir.builder import Builder
+from indicial.ir.core import Region, Value, bind, replay
+from indicial.ir.types import Type
+from indicial.primitives import control, indexing
+from indicial.primitives import scatter as scattering
+from indicial.primitives.routine import Routine
+
+if TYPE_CHECKING:
+    from indicial.frontend.array import Array
+
+Sizes: TypeAlias = int | Sequence[int | None] | None
+Reducer: TypeAlias = Callable[["Array", tuple[int, ...]], Any]
+MAX_RANK = 64  # NumPy's own limit.
+
+
+def static_size(size: Any) -> int:
+    if is_traced(size):
+        raise error(
+            TraceError,
+            "A size is a traced value, but shapes must be static.",
+            "Use a Python int. For a range that varies, use the largest size and mask with "
+            "`ix.where`, or use `ix.fori_loop`.",
+        )
+    if not hasattr(size, "__index__"):
+        raise error(TypeError, f"The size {size!r} isn't an integer.", "Use a Python int.")
+    if size < 0:
+        raise error(ShapeError, f"The size {size} is negative.", "Use a size of 0 or more.")
+    if size >= 2**62:
+        raise error(MemoryError, f"The size {size} is impossibly large.", "Use a smaller one.")
+    return operator.index(size)
+
+
+def static_sizes(shape: Any) -> list[int | None]:
+    listed = shape if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) else (shape,)
+    return [None if size is None else static_size(size) for size in listed]
+
+
+def _indices(fn: Callable[..., Any], shape: Sizes) -> list[Index]:
+    if not callable(fn):
+        cause = f"Index notation needs a function of the indices, not a {type(fn).__name__}."
+        raise error(TypeError, cause, "Write it as `lambda i, j: …`.")
+    parameters = inspect.signature(fn).parameters.values()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    required = sum(p.default is p.empty for p in positional)
+    takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    sizes: list[int | None] = [None] * required if shape is None else static_sizes(shape)
+    too_many = len(sizes) > (MAX_RANK if takes_any else len(positional))
+    if len(sizes) < required or too_many or (shape is None and takes_any):
+        count = f"any number of (up to {MAX_RANK})" if takes_any else str(required)
+        raise error(
+            ShapeError,
+            f"The function takes {count} indices, but `shape` is {shape}.",
+            "Give one size for each index, with None for those to infer.",
+        )
+    names = [p.name for p in positional] + [
+        f"index {k}" for k in range(len(positional), len(sizes))
+    ]
+    return list(map(Index, names, sizes))
+
+
+def _definition(fn: Callable[..., Any]) -> Location | None:
+    if not isinstance(fn, FunctionType) or fn.__module__ == __name__:
+        return None
+    return Location(fn.__code__.co_filename, fn.__code__.co_firstlineno)
+
+
+def _trace(fn: Callable[..., Any], shape: Sizes) -> tuple[Region, list[Value], Shape, Any]:
+    """The body, what it captured, its indices' sizes, and its results' structure."""
+    indices, builder, found = _indices(fn, shape), Builder(), []
+    counters = [
+        builder.input(control.COUNTER, None if i.size is None else (0, max(i.size - 1, 0)))
+        for i in indices
+    ]
+
+    def body() -> list[Value]:
+        def arguments() -> list["Array"]:
+            return [wrap(c, weak=True, role=i) for c, i in zip(counters, indices, strict=True)]
+
+        found.append(run_body(fn, arguments, "The result of an index function"))
+        return found[0].values
+
+    region, captured = builder.run(body)
+    sizes = tuple(index.infer_size(index.uses, _definition(fn)) for index in indices)
+    return region, captured, sizes, found[0]
+
+
+def build(fn: Callable[..., Any], shape: Sizes = None) -> Any:
+    """The array whose element at `[i, j, …]` is `fn(i, j, …)`.
+
+    `fn` returns a scalar, an array or a pytree of them, and the indices become the leading axes.
+    A size that is omitted or None is that of the axes which the bare index reads.
+    """
+
+    def work() -> Any:
+        body, captured, sizes, results = _trace(fn, shape)
+        return results.wrapped(bind(control.build, captured, body=body, shape=sizes))
+
+    return fuse(work)
+
+
+def reduce_over(fn: Callable[..., Any], shape: Sizes, reducer: Reducer, *, nests: bool) -> Any:
+    """Applies `reducer(array, axes)` to the index axes of each leaf of `build(fn, shape)`.
+
+    One that `nests` may be applied to its own partial results. That keeps memory bounded when the
+    body holds a loop, which the scheduler can't fuse through.
+    """
+
+    def work() -> Any:
+        body, captured, sizes, results = _trace(fn, shape)
+
+        def reduced(start: Sequence[Value]) -> list[Value]:
+            remaining = sizes[len(start) :]
+            if nests and len(remaining) > 1 and any(map(_is_opaque, body.primitives)):
+                values, count = control.build(remaining[:1], lambda i: reduced([*start, i])), 1
+            elif start:
+                values = control.build(remaining, lambda *i: replay(body, [*start, *i, *captured]))
+                count = len(remaining)
+            else:
+                values, count = bind(control.build, captured, body=body, shape=sizes), len(sizes)
+            return [value_of(reducer(wrap(x), tuple(range(count)))) for x in values]
+
+        return results.wrapped(reduced([]))
+
+    return fuse(work)
+
+
+def _is_opaque(primitive: Any) -> bool:
+    return primitive in (control.loop, control.call) or isinstance(primitive, Routine)
+
+
+def gather(a: Any, fn: Callable[..., Any], shape: Sizes) -> "Array":
+    """`out[i…] = a.get(fn(i…))`: 0 where `fn` leads below 0 or past the end."""
+    source, indices = as_array(a), _indices(fn, shape)
+
+    def element(*at: Any) -> Any:
+        return source.get(call_wrapped(fn, *at))
+
+    return build(element, [index.size for index in indices])  # type: ignore[no-any-return]
+
+
+def scatter(a: Any, fn: Callable[..., Any], shape: int | Sequence[int]) -> "Array":
+    """Starts from zeros and does `out[fn(i…)] += a[i…]`, dropping what is out of range.
+
+    `fn` takes one index for each of `a`'s leading axes, and `shape` is that of the axes that it
+    returns. `a`'s remaining axes follow.
+    """
+    source, target = as_array(a), tuple(map(static_size, static_sizes(shape)))
+    takes_any = any(p.kind is p.VAR_POSITIONAL for p in inspect.signature(fn).parameters.values())
+    count = len(source.shape) if takes_any else len(_indices(fn, None))
+    if count > len(source.shape):
+        cause = f"The function takes {count} indices, but the array's shape is {source.shape}."
+        raise error(ShapeError, cause, "Take one index for each leading axis.")
+
+    def work() -> "Array":
+        places, _ = trees.flatten(build(fn, source.shape[:count]))
+        if len(places) != len(target) or any(p.dtype.kind not in "iu" for p in places):
+            cause = f"The function must return {len(target)} integers, for the shape {target}."
+            raise error(ShapeError, cause, "Return one integer for each axis of `shape`.")
+        if any(len(place.shape) != count for place in places):
+            raise error(ShapeError, "The function returns an array.", "Return a tuple of integers.")
+        operands, axes = [integer_value(place) for place in places], maps.axes(source.shape)
+        at = [indexing.read(k, operand, axes[:count]) for k, operand in enumerate(operands)]
+        zeros = indexing.zeros(Type(source.dtype, target + source.shape[count:]))
+        map = IndexMap(source.shape, (*at, *axes[count:]))
+        combiner = "maximum" if source.dtype.kind == "b" else "add"
+        return wrap(scattering.scatter(zeros, value_of(source), map, operands, combiner))
+
+    return fuse(work)  # type: ignore[no-any-return]

@@ -1,0 +1,196 @@
+"""NumPy 2's rules for dtypes and broadcasting, and the elementwise functions that follow them."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from indicial.errors import ShapeError, error
+from indicial.frontend.handle import Handle, as_array, check_dtype, is_weak, value_of, wrap
+from indicial.index.maps import Shape
+from indicial.ir.builder import literal
+from indicial.ir.core import Value
+from indicial.ir.types import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    HALVES,
+    INT64,
+    DType,
+    integer_range,
+    is_float,
+)
+from indicial.primitives import elementwise as el
+from indicial.primitives.checks import check
+from indicial.primitives.indexing import broadcast_to
+
+if TYPE_CHECKING:
+    from indicial.frontend.array import Array
+
+FLOAT16, BFLOAT16 = HALVES
+UINT64 = np.dtype(np.uint64)
+LARGEST_MULTIPLIED_POWER = 64
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal")
+_SYNONYMS = {"greater": "less", "greater_equal": "less_equal"}  # With the operands swapped.
+_LIKE = {"erf": "exp", "erfc": "exp", "lgamma": "exp"}  # Not in NumPy, but promoted alike.
+
+
+def _dtype(x: Any) -> DType:
+    if type(x) is int:
+        return INT64
+    return x if isinstance(x, np.dtype) else as_array(x).dtype
+
+
+def _rank(dtype: DType) -> int:
+    return 2 if is_float(dtype) else int(dtype != BOOL)
+
+
+def result_type(*operands: Any) -> DType:
+    """The common dtype of arrays, dtypes and Python numbers."""
+    strong = {_dtype(x) for x in operands if not is_weak(x)}
+    weak = max((_dtype(x) for x in operands if is_weak(x)), key=_rank, default=BOOL)
+    if not strong:
+        return weak
+    common: DType = np.result_type(*(FLOAT16 if d == BFLOAT16 else d for d in strong))
+    if BFLOAT16 in strong and common == FLOAT16:
+        common = FLOAT32 if FLOAT16 in strong else BFLOAT16
+    return common if _rank(common) >= _rank(weak) else weak
+
+
+def converted(x: Any, dtype: DType) -> Value:
+    """The value in `dtype`. An index or Python int that doesn't fit is an `OverflowError`."""
+    if type(x) in (int, float):
+        with np.errstate(over="ignore"):
+            return np.asarray(float(x) if is_float(dtype) else x, dtype)
+    value = value_of(x)
+    if is_weak(x) and value.dtype == INT64 and dtype.kind in "iu" and dtype != INT64:
+        lo, hi = integer_range(dtype)
+        cause, remedy = f"The integer {{}} is out of bounds for {dtype}.", "Use a wider dtype."
+        value = check(value, lo, min(hi, 2**63 - 1), OverflowError, cause, remedy)
+    return el.cast(value, dtype)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes), default=0)
+    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
+    sizes = [set(column) - {1} for column in columns]
+    if any(len(options) > 1 for options in sizes):
+        raise error(
+            ShapeError,
+            f"The shapes {' and '.join(map(str, shapes))} can't be broadcast together.",
+            "Axes are matched from the last one, and must be equal or 1. `None` adds an axis.",
+        )
+    return tuple(options.pop() if options else 1 for options in sizes)
+
+
+def broadcast(values: Sequence[Value]) -> list[Value]:
+    """Operands for an elementwise primitive: scalars stay as they are."""
+    shapes = {x.shape for x in values if x.shape}
+    if len(shapes) <= 1:
+        return list(values)
+    shape = broadcast_shapes(*(x.shape for x in values))
+    return [broadcast_to(x, shape) if x.shape else x for x in values]
+
+
+@cache
+def _loop_dtype(name: str, common: DType) -> DType:
+    """The dtype in which NumPy computes the function for operands of a common dtype."""
+    ufunc = getattr(np, _LIKE.get(name, name))
+    given = FLOAT16 if common == BFLOAT16 else common
+    try:
+        dtype: DType = ufunc.resolve_dtypes((given,) * ufunc.nin + (None,))[0]
+    except TypeError:
+        remedy = "Convert the operands with `astype`."
+        raise error(TypeError, f"`{name}` isn't defined for {common}.", remedy) from None
+    if name in _LIKE and not is_float(common):
+        return FLOAT64
+    return common if dtype == given else check_dtype(dtype)
+
+
+def apply(name: str, *operands: Any, keep_weak: bool = False) -> "Array":
+    """The elementwise primitive, or comparison, with NumPy's name. Operators `keep_weak`."""
+    if name in _SYNONYMS:
+        name, operands = _SYNONYMS[name], operands[::-1]
+    operands = tuple(x if type(x) in (int, float) else as_array(x) for x in operands)
+    weak = keep_weak and all(map(is_weak, operands))
+    common = result_type(*operands)
+    if weak and common == BOOL and not name.startswith(("bitwise", "invert")):
+        common = INT64  # Python's bools add as integers.
+    if name in _COMPARISONS and not is_float(common):
+        return wrap(_compare_integers(name, *operands), weak)
+    if name in _COMPARISONS and {_dtype(x).kind for x in operands} == {"i", "u"}:
+        return wrap(_compare_integers(name, *operands), weak)
+    if name == "power":
+        return wrap(_power(operands[0], operands[1], common, weak), weak)
+    dtype = _loop_dtype(name, common)
+    values = broadcast([converted(x, dtype) for x in operands])
+    primitive: Callable[..., Value] = el.ELEMENTWISE[name]
+    if not is_float(dtype) and name in ("floor", "ceil", "trunc"):
+        return wrap(values[0], weak)
+    if dtype == BOOL and name in _ON_BOOLS:
+        primitive = _ON_BOOLS[name]
+    return wrap(primitive(*values), weak)
+
+
+_ON_BOOLS: dict[str, Callable[..., Value]] = {
+    "add": el.bitwise_or,
+    "multiply": el.bitwise_and,
+    "absolute": lambda x: x,
+}
+
+
+def _compare_integers(name: str, a: Any, b: Any) -> Value:
+    """Exact for any two integers, whatever their dtypes."""
+    compare = el.ELEMENTWISE[name]
+    for number, other in ((a, b), (b, a)):
+        lo, hi = integer_range(_dtype(other))
+        if type(number) is int and not lo <= number <= hi:
+            answer = getattr(np, name)(*((number, lo) if number is a else (lo, number)))
+            return broadcast_to(np.asarray(answer, BOOL), np.shape(other))
+    x, y = (
+        np.asarray(v, _dtype(w)) if type(v) is int and _dtype(w) != BOOL else value_of(v)
+        for v, w in ((a, b), (b, a))
+    )
+    common = np.result_type(x.dtype, y.dtype)
+    if not is_float(common):
+        return compare(*broadcast([el.cast(x, common), el.cast(y, common)]))
+    x, y = broadcast([x, y])  # A signed integer, and a uint64.
+    signed = x if x.dtype.kind == "i" else y
+    if_negative = np.asarray(getattr(np, name)(*((-1, 0) if signed is x else (0, -1))))
+    return el.where(
+        el.less(signed, 0), if_negative, compare(el.cast(x, UINT64), el.cast(y, UINT64))
+    )
+
+
+def _power(base: Any, exponent: Any, common: DType, weak: bool) -> Value:
+    known = literal(value_of(exponent))
+    if weak and known is not None and known < 0:
+        common = FLOAT64  # As Python's `2 ** -1`.
+    dtype = _loop_dtype("power", common)
+    x = converted(base, dtype)
+    if known is not None and abs(float(known)) <= LARGEST_MULTIPLIED_POWER:
+        if float(known).is_integer() and (is_float(dtype) or known >= 0):
+            return el.integer_power(x, exponent=int(known))
+        if known == 0.5:
+            return el.sqrt(x)
+    y = converted(exponent, dtype)
+    if dtype.kind == "i":
+        cause = "An integer is raised to the negative power {}."
+        y = el.cast(check(y, 0, 2**63 - 1, ValueError, cause, "Make the base a float."), dtype)
+    return el.power(*broadcast([x, y]))
+
+
+def where(condition: Any, x1: Any, x2: Any, /) -> "Array":
+    """`x1` where `condition` holds, else `x2`. The side not taken never affects a derivative."""
+    sides = [x if type(x) in (int, float) else as_array(x) for x in (x1, x2)]
+    dtype = result_type(*sides)
+    test = el.cast(value_of(condition), BOOL)
+    return wrap(el.where(*broadcast([test, *(converted(x, dtype) for x in sides)])))
+
+
+def is_operand(x: Any) -> bool:
+    """Whether an operator should take it. Otherwise the other operand has its turn."""
+    if isinstance(x, Handle | int | float | complex | list | tuple | np.ndarray | np.generic):
+        return True
+    return hasattr(x, "__array__") and getattr(x, "__array_ufunc__", True) is not None

@@ -1,0 +1,79 @@
+"""Who may write to an array: the nest of bodies and transforms that this thread is inside."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from indicial.errors import TraceError, error
+from indicial.ir.core import Value, setting
+
+Kind = Literal["body", "jit", "derivative"]
+
+
+@dataclass(eq=False)
+class Scope:
+    kind: Kind
+    parent: "Scope | None"
+    ended: bool = False
+    borrowed: dict["Cell", Value] = field(default_factory=dict)  # To restore when it ends.
+
+
+class _Current(threading.local):
+    scope: Scope | None = None
+
+
+current = _Current()
+
+
+@contextmanager
+def entered(kind: Kind) -> Iterator[None]:
+    scope = current.scope = Scope(kind, current.scope)
+    try:
+        with setting(location=None):
+            yield
+    finally:
+        current.scope, scope.ended = scope.parent, True
+        for cell, value in scope.borrowed.items():
+            cell.value = value
+        scope.borrowed.clear()
+
+
+class Cell:
+    """The storage that an array shares with its views.
+
+    Outside any scope, its value is a NumPy array that is written in place. Inside one, a write
+    replaces the value, so that all behind the front end is pure.
+    """
+
+    __slots__ = ("scope", "value")
+
+    def __init__(self, value: Value, scope: Scope | None) -> None:
+        self.value, self.scope = value, scope
+
+    def replace(self, value: Value) -> None:
+        owner = None if self.scope is None or self.scope.ended else self.scope
+        scope = current.scope
+        while scope is not owner and scope is not None:
+            if scope.kind != "derivative":
+                raise _outer_write(scope.kind)
+            scope = scope.parent
+        if current.scope is not owner and current.scope is not None:
+            current.scope.borrowed.setdefault(self, self.value)
+        self.value = value
+
+
+def _outer_write(kind: Kind) -> TraceError:
+    if kind == "jit":
+        return error(
+            TraceError,
+            "A jitted function assigns to an array that it captured.",
+            "Pass the array as an argument, or make a new one with `ix.zeros` or `ix.asarray`.",
+        )
+    return error(
+        TraceError,
+        "A body assigns to an array from outside it, but it runs only once, to be traced.",
+        "Return the value, or make the array a carry of the loop. A body may assign to arrays "
+        "that it makes, with `ix.zeros` or `ix.asarray(..., copy=True)`.",
+    )

@@ -1,0 +1,393 @@
+"""Integer expressions with known ranges, in a normal form: a constant plus multiples of atoms.
+
+`//` and `%` round down, as in Python. Conditions are expressions whose value is 0 or 1.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+
+
+class _Term:
+    """Compared by structure. `weight` is its size as a tree, which callers keep bounded."""
+
+    __slots__ = ("_hash", "hi", "key", "lo", "operands", "variables", "weight")
+    key: tuple[Any, ...]
+    lo: int
+    hi: int
+    variables: frozenset[int]
+    operands: frozenset[int]
+    weight: int
+
+    def _describe(self, key: tuple[Any, ...], lo: int, hi: int, parts: Sequence["_Term"]) -> None:
+        self.key, self.lo, self.hi = key, lo, hi
+        self._hash = hash(key)
+        self.variables = self.operands = frozenset()
+        self.weight = 1
+        for part in parts:
+            self.variables |= part.variables
+            self.operands |= part.operands
+            self.weight += part.weight
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, _Term) and self.key == other.key)
+
+
+class Variable(_Term):
+    """An axis of a map, or a counter or register of a loop nest."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: int, lo: int, hi: int) -> None:
+        self.name = name
+        self._describe((0, name, lo, hi), lo, hi, ())
+        self.variables = frozenset((name,))
+
+
+class Read(_Term):
+    """An element of one of a map's integer operands."""
+
+    __slots__ = ("indices", "operand")
+
+    def __init__(self, operand: int, indices: tuple["Expr", ...], lo: int, hi: int) -> None:
+        self.operand, self.indices = operand, indices
+        self._describe((1, operand, tuple(i.key for i in indices), lo, hi), lo, hi, indices)
+        self.operands |= {operand}
+
+
+class Apply(_Term):
+    """One of `OPERATIONS`, which didn't fold."""
+
+    __slots__ = ("a", "b", "op")
+
+    def __init__(self, op: str, a: "Expr", b: "Expr", lo: int, hi: int) -> None:
+        self.op, self.a, self.b = op, a, b
+        self._describe((2, op, a.key, b.key), lo, hi, (a, b))
+
+
+Atom: TypeAlias = Variable | Read | Apply
+
+
+class Expr(_Term):
+    __slots__ = ("constant", "overflows", "terms")
+
+    def __init__(self, constant: int, terms: Iterable[tuple[Atom, int]] = ()) -> None:
+        kept = []
+        for atom, factor in terms:
+            if atom.lo == atom.hi:
+                constant += atom.lo * factor
+            elif factor:
+                kept.append((atom, factor))
+        kept.sort(key=lambda term: term[0].key)
+        self.constant, self.terms = constant, tuple(kept)
+        lo = hi = constant
+        for atom, factor in kept:
+            lo += factor * (atom.lo if factor > 0 else atom.hi)
+            hi += factor * (atom.hi if factor > 0 else atom.lo)
+        # A sum that may leave int64 wraps around on the machine, so nothing is known about it.
+        self.overflows = lo < INT_MIN or hi > INT_MAX
+        if self.overflows:
+            lo, hi = INT_MIN, INT_MAX
+        key = (-1, constant, tuple((atom.key, factor) for atom, factor in kept))
+        self._describe(key, lo, hi, [atom for atom, _ in kept])
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.terms
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this expression is, if it is nothing more."""
+        if self.constant == 0 and len(self.terms) == 1 and self.terms[0][1] == 1:
+            return self.terms[0][0]
+        return None
+
+    @property
+    def variable(self) -> int | None:
+        atom = self.atom
+        return atom.name if isinstance(atom, Variable) else None
+
+    def stride(self, name: int) -> int | None:
+        """How much it grows when the variable grows by 1, or None if that varies."""
+        stride = 0
+        for atom, factor in self.terms:
+            if name in atom.variables:
+                if not isinstance(atom, Variable):
+                    return None
+                stride += factor
+        return stride
+
+    def atoms(self) -> Iterator[Atom]:
+        """Every atom, inner ones first."""
+        for atom, _ in self.terms:
+            if isinstance(atom, Apply):
+                yield from atom.a.atoms()
+                yield from atom.b.atoms()
+            elif isinstance(atom, Read):
+                for index in atom.indices:
+                    yield from index.atoms()
+            yield atom
+
+    def __add__(self, other: "Expr | int") -> "Expr":
+        return linear([(self, 1), (as_expr(other), 1)])
+
+    def __sub__(self, other: "Expr | int") -> "Expr":
+        return linear([(self, 1), (as_expr(other), -1)])
+
+    def __rsub__(self, other: int) -> "Expr":
+        return linear([(self, -1)], other)
+
+    def __neg__(self) -> "Expr":
+        return linear([(self, -1)])
+
+    def __mul__(self, other: "Expr | int") -> "Expr":
+        return product(self, as_expr(other))
+
+    def __floordiv__(self, divisor: int) -> "Expr":
+        return floor_divide(self, divisor)
+
+    def __mod__(self, divisor: int) -> "Expr":
+        return modulo(self, divisor)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return show(self)
+
+
+ZERO, ONE = Expr(0), Expr(1)
+
+
+def as_expr(value: Expr | Atom | int) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    return Expr(0, [(value, 1)]) if isinstance(value, _Term) else Expr(int(value))
+
+
+def variable(name: int, size: int) -> Expr:
+    """A variable that runs over `range(size)`."""
+    return as_expr(Variable(name, 0, max(size - 1, 0)))
+
+
+def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
+    factors: dict[Atom, int] = {}
+    for part, scale in parts:
+        constant += part.constant * scale
+        for atom, factor in part.terms:
+            factors[atom] = factors.get(atom, 0) + factor * scale
+    for atom, factor in factors.items():  # c·(e // c) + e % c  ->  e
+        if isinstance(atom, Apply) and atom.op == "mod" and factor:
+            quotient = atom.a // atom.b.constant
+            wanted = factor * atom.b.constant
+            if quotient.terms and all(factors.get(a) == f * wanted for a, f in quotient.terms):
+                others = Expr(constant, (term for term in factors.items() if term[0] is not atom))
+                return linear([(others, 1), (quotient, -wanted), (atom.a, factor)])
+    return Expr(constant, factors.items())
+
+
+def _split(e: Expr, divisor: int) -> tuple[Expr, Expr]:
+    """(q, r) with e = divisor·q + r, where q has every term that the divisor divides."""
+    if e.overflows:
+        return ZERO, e
+    whole = [(atom, factor // divisor) for atom, factor in e.terms if factor % divisor == 0]
+    rest = Expr(e.constant % divisor, [term for term in e.terms if term[1] % divisor])
+    return (ZERO, e) if rest.overflows else (Expr(e.constant // divisor, whole), rest)
+
+
+def _radix(e: Expr, divisor: int) -> tuple[int, Expr, Expr] | None:
+    """(g, q, r) with e = g·q + r and 0 <= r < g, for a proper factor g of the divisor."""
+    for g in sorted({math.gcd(factor, divisor) for _, factor in e.terms}, reverse=True):
+        if 1 < g < divisor:
+            q, r = _split(e, g)
+            if r.lo >= 0 and r.hi < g:
+                return g, q, r
+    return None
+
+
+def floor_divide(e: Expr, divisor: int) -> Expr:
+    if divisor < 0:
+        return floor_divide(-e, -divisor)
+    whole, rest = _split(e, divisor)
+    lo, hi = rest.lo // divisor, rest.hi // divisor
+    if lo == hi:
+        return whole + lo
+    if radix := _radix(rest, divisor):
+        return whole + radix[1] // (divisor // radix[0])
+    inner = rest.atom
+    if isinstance(inner, Apply) and inner.op == "div" and inner.b.constant * divisor <= INT_MAX:
+        return whole + inner.a // (inner.b.constant * divisor)
+    return whole + as_expr(Apply("div", rest, Expr(divisor), lo, hi))
+
+
+def modulo(e: Expr, divisor: int) -> Expr:
+    if divisor < 0:
+        return -modulo(-e, -divisor)
+    _, rest = _split(e, divisor)
+    if rest.lo // divisor == rest.hi // divisor:
+        return rest - rest.lo // divisor * divisor
+    if radix := _radix(rest, divisor):
+        g, q, r = radix
+        return q % (divisor // g) * g + r
+    for atom, factor in rest.terms:
+        if isinstance(atom, Apply) and atom.op == "mod" and atom.b.constant % divisor == 0:
+            unwrapped = linear([(rest, 1), (as_expr(atom), -factor), (atom.a, factor)])
+            if not (rest.overflows or unwrapped.overflows):
+                return unwrapped % divisor
+    return as_expr(Apply("mod", rest, Expr(divisor), 0, divisor - 1))
+
+
+def wrap(e: Expr, size: int) -> Expr:
+    """Python's reading of an index: a negative one counts from the end. Out of range, it is 0."""
+    if size <= 1 or e.hi < -size or e.lo >= size:
+        return ZERO
+    if e.lo >= -size and e.hi < size:
+        return e % size
+    return as_expr(Apply("wrap", e, Expr(size), 0, size - 1))
+
+
+def within(e: Expr, size: int) -> Expr:
+    """The condition 0 <= e < size."""
+    if e.hi < 0 or e.lo >= size or size <= 0:
+        return ZERO
+    if e.lo >= 0 and e.hi < size:
+        return ONE
+    return as_expr(Apply("within", e, Expr(size), 0, 1))
+
+
+def less(a: Expr | int, b: Expr | int) -> Expr:
+    """The condition a < b."""
+    a, b = as_expr(a), as_expr(b)
+    gap = b - a
+    if not (gap.overflows or a.overflows or b.overflows):
+        if gap.lo > 0 or gap.hi <= 0:
+            return ONE if gap.lo > 0 else ZERO
+        if (gap.lo, gap.hi) == (0, 1):
+            return gap
+        a, b = ZERO, gap
+    return as_expr(Apply("less", a, b, 0, 1))
+
+
+def equal(a: Expr | int, b: Expr | int) -> Expr:
+    return within(as_expr(a) - b, 1)
+
+
+def minimum(a: Expr, b: Expr) -> Expr:
+    if less(b, a) == ZERO:
+        return a
+    if less(a, b) == ZERO:
+        return b
+    return as_expr(Apply("min", a, b, min(a.lo, b.lo), min(a.hi, b.hi)))
+
+
+def maximum(a: Expr, b: Expr) -> Expr:
+    if less(a, b) == ZERO:
+        return a
+    if less(b, a) == ZERO:
+        return b
+    return as_expr(Apply("max", a, b, max(a.lo, b.lo), max(a.hi, b.hi)))
+
+
+def product(a: Expr, b: Expr) -> Expr:
+    if a.is_constant or b.is_constant:
+        return linear([(b, a.constant) if a.is_constant else (a, b.constant)])
+    corners = [x * y for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+    a, b = sorted((a, b), key=lambda e: e.key)
+    return as_expr(Apply("mul", a, b, min(corners), max(corners)))
+
+
+def _wrap_values(a: Any, size: Any) -> Any:
+    return np.where((a >= -size) & (a < size), a % size, 0)
+
+
+# Each operation's folding constructor, and its meaning on arrays.
+OPERATIONS: dict[str, tuple[Callable[[Expr, Expr], Expr], Callable[[Any, Any], Any]]] = {
+    "div": (lambda a, b: a // b.constant, np.floor_divide),
+    "mod": (lambda a, b: a % b.constant, np.mod),
+    "wrap": (lambda a, b: wrap(a, b.constant), _wrap_values),
+    "within": (lambda a, b: within(a, b.constant), lambda a, b: (a >= 0) & (a < b)),
+    "less": (less, np.less),
+    "min": (minimum, np.minimum),
+    "max": (maximum, np.maximum),
+    "mul": (product, np.multiply),
+}
+
+Reader: TypeAlias = Callable[[Read, tuple[Expr, ...]], Expr]
+
+
+def substitute(e: Expr, values: Mapping[int, Expr], read: Reader | None = None) -> Expr:
+    """Replaces variables by `values`, and each read by `read` of it and its new indices."""
+    reads_change = read is not None and bool(e.operands)
+    if not reads_change and e.variables.isdisjoint(values):
+        return e
+
+    def replace(atom: Atom) -> Expr:
+        if isinstance(atom, Variable):
+            return values[atom.name] if atom.name in values else as_expr(atom)
+        if isinstance(atom, Apply):
+            a, b = substitute(atom.a, values, read), substitute(atom.b, values, read)
+            return OPERATIONS[atom.op][0](a, b)
+        indices = tuple(substitute(index, values, read) for index in atom.indices)
+        if read is not None:
+            return read(atom, indices)
+        return as_expr(Read(atom.operand, indices, atom.lo, atom.hi))
+
+    if (atom := e.atom) is not None:
+        return replace(atom)
+    return linear([(replace(atom), factor) for atom, factor in e.terms], e.constant)
+
+
+def wrap_to_int64(value: int) -> int:
+    return (value - INT_MIN) % 2**64 + INT_MIN
+
+
+def evaluate(e: Expr, values: Mapping[int, Any], operands: Sequence[Any] = ()) -> Any:
+    """The value for integers or broadcastable integer arrays. Reads are clamped to their array."""
+    total: Any = np.int64(wrap_to_int64(e.constant))
+    for atom, factor in e.terms:
+        if isinstance(atom, Variable):
+            term = values[atom.name]
+        elif isinstance(atom, Apply):
+            a, b = evaluate(atom.a, values, operands), evaluate(atom.b, values, operands)
+            term = OPERATIONS[atom.op][1](a, b)
+        else:
+            array = operands[atom.operand]
+            place = (
+                np.clip(evaluate(index, values, operands), 0, size - 1)
+                for index, size in zip(atom.indices, array.shape, strict=True)
+            )
+            term = array[tuple(place)] if array.size else 0
+        total = np.add(total, np.multiply(term, wrap_to_int64(factor), dtype=np.int64))
+    return total
+
+
+_FORMATS = {"div": "({} // {})", "mod": "({} % {})", "mul": "({} * {})", "less": "({} < {})"}
+
+
+def show(
+    e: Expr,
+    name: Callable[[int], str] = "i{}".format,
+    operand: Callable[[int], str] = "operand{}".format,
+) -> str:
+    def text(atom: Atom) -> str:
+        if isinstance(atom, Variable):
+            return name(atom.name)
+        if isinstance(atom, Read):
+            place = ", ".join(show(index, name, operand) for index in atom.indices)
+            return operand(atom.operand) + (f"[{place}]" if place else "")
+        a, b = (show(part, name, operand) for part in (atom.a, atom.b))
+        if atom.op in ("div", "mod", "mul"):
+            a, b = (f"({part})" if " " in part else part for part in (a, b))
+        return _FORMATS.get(atom.op, atom.op + "({}, {})").format(a, b)
+
+    parts = [{1: "", -1: "-"}.get(factor, f"{factor}*") + text(atom) for atom, factor in e.terms]
+    if e.constant or not parts:
+        parts.append(str(e.constant))
+    return " + ".join(parts).replace("+ -", "- ")

@@ -1,0 +1,219 @@
+"""Index maps: from the indices of one array to the indices of another."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TypeAlias
+
+from indicial.index import expr as ex
+from indicial.index.expr import ONE, ZERO, Apply, Expr, Read, Reader
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+@lru_cache(maxsize=4096)
+def axes(shape: Shape) -> tuple[Expr, ...]:
+    """A variable for each axis, named by its position."""
+    return tuple(ex.variable(k, size) for k, size in enumerate(shape))
+
+
+def conjunction(conditions: Iterable[Expr]) -> tuple[Expr, ...]:
+    """The normal form of a set of conditions that must all hold."""
+    kept = set(conditions) - {ONE}
+    return (ZERO,) if ZERO in kept else tuple(sorted(kept, key=lambda e: e.key))
+
+
+def in_bounds(indices: Sequence[Expr], shape: Shape) -> tuple[Expr, ...]:
+    return conjunction(ex.within(i, size) for i, size in zip(indices, shape, strict=True))
+
+
+def c_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
+
+
+def ravel(indices: Sequence[Expr], shape: Shape) -> Expr:
+    return ex.linear(zip(indices, c_strides(shape), strict=True))
+
+
+def unravel(flat: Expr, shape: Shape) -> tuple[Expr, ...]:
+    if 0 in shape:
+        return (ZERO,) * len(shape)
+    return tuple(flat // step % size for step, size in zip(c_strides(shape), shape, strict=True))
+
+
+@dataclass(frozen=True)
+class IndexMap:
+    """Sends each point of `shape` to `indices`, or nowhere if one of `guards` is 0."""
+
+    shape: Shape
+    indices: tuple[Expr, ...]
+    guards: tuple[Expr, ...] = ()
+
+    @cached_property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.indices, *self.guards)
+
+    @cached_property
+    def used_axes(self) -> frozenset[int]:
+        return frozenset().union(*(e.variables for e in self.expressions))
+
+    @cached_property
+    def operands(self) -> frozenset[int]:
+        return frozenset().union(*(e.operands for e in self.expressions))
+
+    @property
+    def weight(self) -> int:
+        return sum(e.weight for e in self.expressions)
+
+    def substitute(
+        self, shape: Shape, values: Mapping[int, Expr], read: Reader | None = None
+    ) -> "IndexMap":
+        return IndexMap(
+            shape,
+            tuple(ex.substitute(e, values, read) for e in self.indices),
+            conjunction(ex.substitute(e, values, read) for e in self.guards),
+        )
+
+    def guarded(self, conditions: Iterable[Expr]) -> "IndexMap":
+        return IndexMap(self.shape, self.indices, conjunction((*self.guards, *conditions)))
+
+    def is_total(self, target: Shape) -> bool:
+        """Whether every point provably lands inside `target`."""
+        return not self.guards and not in_bounds(self.indices, target)
+
+    def is_identity(self, target: Shape) -> bool:
+        return self.shape == target and not self.guards and self.indices == axes(target)
+
+    def is_broadcast(self, target: Shape) -> bool:
+        """Whether it only adds and reorders axes."""
+        named = [i.variable for i, size in zip(self.indices, target, strict=True) if size != 1]
+        sizes = [size for size in target if size != 1]
+        return (
+            self.is_total(target)
+            and len(set(named)) == len(named)
+            and all(k is not None and self.shape[k] == n for k, n in zip(named, sizes, strict=True))
+        )
+
+    def is_injective(self, target: Shape) -> bool:
+        """Whether no two points provably land on one element."""
+        return math.prod(invert(self, target).shape[len(target) :]) <= 1
+
+    def is_strided(self, strides: Sequence[int]) -> bool:
+        """Whether each axis steps evenly through an array with these strides."""
+        address = ex.linear(zip(self.indices, strides, strict=True))
+        return all(address.stride(k) is not None for k in address.variables)
+
+    def strided(self, target: Shape, strides: Sequence[int]) -> tuple[int, Shape] | None:
+        """The offset and strides that read a strided array through this map, if there are any."""
+        if self.operands or not (self.is_total(target) and self.is_strided(strides)):
+            return None
+        address = ex.linear(zip(self.indices, strides, strict=True))
+        return address.constant, tuple(address.stride(k) or 0 for k in range(len(self.shape)))
+
+
+def identity(shape: Shape) -> IndexMap:
+    return IndexMap(shape, axes(shape))
+
+
+@lru_cache(maxsize=4096)
+def projection(shape: Shape, kept: tuple[int | None, ...]) -> IndexMap:
+    """Target axis d follows axis `kept[d]`, or stays at 0 where that is None."""
+    return IndexMap(shape, tuple(ZERO if k is None else axes(shape)[k] for k in kept))
+
+
+def broadcast(target: Shape, shape: Shape) -> IndexMap:
+    """NumPy's broadcasting of `target` to `shape`."""
+    lead = len(shape) - len(target)
+    return projection(shape, tuple(None if n == 1 else lead + d for d, n in enumerate(target)))
+
+
+def transposition(target: Shape, order: Sequence[int]) -> IndexMap:
+    shape = tuple(target[d] for d in order)
+    return projection(shape, tuple(list(order).index(d) for d in range(len(target))))
+
+
+@lru_cache(maxsize=4096)
+def reshaping(target: Shape, shape: Shape) -> IndexMap:
+    return IndexMap(shape, unravel(ravel(axes(shape), shape), target))
+
+
+def renumbered(numbers: Mapping[int, int] | Sequence[int]) -> Reader:
+    return lambda read, at: ex.as_expr(Read(numbers[read.operand], at, read.lo, read.hi))
+
+
+def compose(outer: IndexMap, inner: IndexMap, outer_operands: int) -> IndexMap:
+    """The map that applies `outer` and then `inner`, whose operands follow `outer`'s."""
+    shifted = renumbered({k: k + outer_operands for k in inner.operands})
+    both = inner.substitute(outer.shape, dict(enumerate(outer.indices)), shifted)
+    return both.guarded((*outer.guards, *in_bounds(outer.indices, inner.shape)))
+
+
+@lru_cache(maxsize=4096)
+def invert(forward: IndexMap, target: Shape) -> IndexMap:
+    """Lists the points that land on each element of `target`.
+
+    The result's shape is `target` followed by the axes that couldn't be solved for. Each point
+    that lands on an element appears exactly once along those axes.
+    """
+    rank = len(forward.shape)
+    places = [ex.variable(rank + d, size) for d, size in enumerate(target)]
+    best = _solve(forward, list(zip(forward.indices, places, strict=True)), target)
+    if math.prod(best.shape[len(target) :]) > 1 and not in_bounds(forward.indices, target):
+        # A reshape tangles its axes with // and %, but keeps the flat position.
+        flat = _solve(forward, [(ravel(forward.indices, target), ravel(places, target))], target)
+        best = min(best, flat, key=lambda inverse: math.prod(inverse.shape))
+    return best
+
+
+def _solve(forward: IndexMap, equations: list[tuple[Expr, Expr]], target: Shape) -> IndexMap:
+    rank = len(forward.shape)
+    solution, guards = list(axes(forward.shape)), list(forward.guards)
+    unknown = {k for k in range(rank) if forward.shape[k] != 1}
+    while equations:
+        left, right = equations.pop(0)
+        step = _isolate(left, right, unknown, forward.shape)
+        if step is None:
+            guards.append(ex.equal(left, right))
+            continue
+        name, value, remainder = step
+        unknown.remove(name)
+        known = {name: value}
+        solution = [ex.substitute(e, known) for e in solution]
+        guards = [ex.substitute(e, known) for e in guards]
+        guards.append(ex.within(value, forward.shape[name]))
+        equations = [
+            (ex.substitute(a, known), ex.substitute(b, known)) for a, b in (*remainder, *equations)
+        ]
+    free = sorted(unknown)
+    shape = (*target, *(forward.shape[k] for k in free))
+    names = [*range(rank, rank + len(target)), *free]
+    inverse = IndexMap(shape, tuple(solution), tuple(guards))
+    return inverse.substitute(shape, dict(zip(names, axes(shape), strict=True)))
+
+
+def _isolate(
+    left: Expr, right: Expr, unknown: set[int], sizes: Shape
+) -> tuple[int, Expr, list[tuple[Expr, Expr]]] | None:
+    """Solves left = right for one unknown. Returns it, its value, and what must still hold."""
+    if left.overflows:
+        return None
+    inner = left.atom
+    if isinstance(inner, Apply) and inner.op == "mod" and not inner.a.overflows:
+        period = inner.b.constant
+        for k in sorted(unknown & (inner.variables - right.variables)):
+            sign = inner.a.stride(k)
+            if sign in (1, -1) and sizes[k] <= period:
+                value = (right - inner.a + ex.variable(k, sizes[k]) * sign) * sign % period
+                return k, value, [(ex.within(right, period), ONE)]
+    strides = {k: s for k in sorted(unknown - right.variables) if (s := left.stride(k))}
+    if not strides:
+        return None
+    name = max(strides, key=lambda k: abs(strides[k]) * sizes[k])
+    if strides[name] < 0:
+        left, right = -left, -right
+    stride = abs(strides[name])
+    rest = left - ex.variable(name, sizes[name]) * stride
+    if rest.hi - rest.lo < stride:  # A digit of a mixed-radix number: the rest is the remainder.
+        return name, (right - rest.lo) // stride, [(rest - rest.lo, (right - rest.lo) % stride)]
+    return name, (right - rest) // stride, [(ZERO, (right - rest) % stride)]

@@ -1,0 +1,293 @@
+"""Programs, and the dispatch that runs, records or differentiates each operation.
+
+A region is an ordered list of nodes in SSA form. It is closed: what its code captured is among
+its inputs. `bind` applies a primitive to values, which are NumPy arrays or the tracers of some
+trace. Every pass re-emits a region through `bind`, so the same rule serves concrete and symbolic
+values.
+"""
+
+import hashlib
+import itertools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from indicial.errors import Location
+from indicial.index.maps import Shape
+from indicial.ir.types import DType, NDArray, Type, integer_range
+
+T = TypeVar("T")
+Params: TypeAlias = dict[str, Any]
+
+
+class Tracer:
+    """A value that a trace stands behind."""
+
+    __slots__ = ("dtype", "shape", "trace")
+    dtype: DType
+    shape: Shape
+    trace: "Trace"
+
+    def concrete(self) -> NDArray | None:
+        """Its numbers, if they are known."""
+        return None
+
+
+Value: TypeAlias = NDArray | Tracer
+
+
+def type_of(value: Value) -> Type:
+    return Type(value.dtype, value.shape)
+
+
+def concrete(value: Value) -> NDArray | None:
+    return value.concrete() if isinstance(value, Tracer) else value
+
+
+class Var(Tracer):
+    """An input of a region, or a result of its `node`. Integers may have known `bounds`."""
+
+    __slots__ = ("bounds", "node")
+
+    def __init__(self, trace: "Trace", type_: Type, bounds: tuple[int, int] | None = None) -> None:
+        self.trace, (self.dtype, self.shape), self.bounds = trace, type_, bounds
+        self.node: Node | None = None
+
+    def __repr__(self) -> str:
+        return f"<traced {type_of(self)}>"
+
+
+def bounds_of(value: Value) -> tuple[int, int]:
+    if isinstance(value, Var) and value.bounds:
+        return value.bounds
+    if isinstance(value, np.ndarray) and not value.shape:
+        return int(value), int(value)
+    return integer_range(value.dtype)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    primitive: "Primitive"
+    inputs: tuple[Var, ...]
+    params: Params
+    outputs: tuple[Var, ...]
+    location: Location
+
+    @property
+    def regions(self) -> tuple["Region", ...]:
+        return regions_in(self.params)
+
+    @property
+    def has_effects(self) -> bool:
+        return self.primitive.may_fail or any(region.has_effects for region in self.regions)
+
+
+def regions_in(params: Params) -> tuple["Region", ...]:
+    return (params["body"],) if "body" in params else tuple(params.get("branches", ()))
+
+
+@dataclass(eq=False, frozen=True)
+class Region:
+    inputs: tuple[Var, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Var, ...]
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def input_types(self) -> list[Type]:
+        return [type_of(v) for v in self.inputs]
+
+    @property
+    def output_types(self) -> list[Type]:
+        return [type_of(v) for v in self.outputs]
+
+    @cached_property
+    def has_effects(self) -> bool:
+        return any(node.has_effects for node in self.nodes)
+
+    @cached_property
+    def primitives(self) -> frozenset["Primitive"]:
+        """Every primitive in it, at any depth."""
+        inner = (region.primitives for node in self.nodes for region in node.regions)
+        return frozenset(node.primitive for node in self.nodes).union(*inner)
+
+    @cached_property
+    def length(self) -> int:
+        """The number of nodes, at any depth."""
+        return sum(1 + sum(region.length for region in node.regions) for node in self.nodes)
+
+    @cached_property
+    def key(self) -> bytes:
+        """A digest of its structure: regions with equal keys compute the same."""
+        numbers = {v: k for k, v in enumerate(self.inputs)}
+        parts: list[Any] = [(v.dtype.name, v.shape, v.bounds) for v in self.inputs]
+        for node in self.nodes:
+            operands = [numbers[v] for v in node.inputs]
+            parts.append((node.primitive.name, operands, params_key(node.params)))
+            numbers.update(zip(node.outputs, itertools.count(len(numbers))))
+        parts.append([numbers[v] for v in self.outputs])
+        return hashlib.blake2b(repr(parts).encode(), digest_size=20).digest()
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Remembers the result of a pass, so that a shared region is transformed once."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]  # type: ignore[no-any-return]
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
+
+
+def params_key(value: Any) -> Any:
+    """A hashable form of a node's parameters, whose `repr` tells different ones apart."""
+    if isinstance(value, dict):
+        return tuple((name, params_key(item)) for name, item in sorted(value.items()))
+    if isinstance(value, Region):
+        return value.key
+    if isinstance(value, np.ndarray):  # By its bytes: 0.0 equals -0.0, and NaN equals nothing.
+        return value.dtype.name, value.tobytes()
+    if type(value) is tuple:
+        return tuple(map(params_key, value))
+    return value
+
+
+class Primitive(ABC):
+    """An operation of the IR. Its rules are abstract methods, so a missing one fails at import."""
+
+    name: str
+    may_fail = False
+
+    @abstractmethod
+    def infer(self, operands: Sequence[Type], /, **params: Any) -> list[Type]:
+        """The types of the results. Raises `TypeError` if the operands don't fit."""
+
+    @abstractmethod
+    def evaluate(self, operands: Sequence[NDArray], /, **params: Any) -> list[NDArray]:
+        """The meaning, in NumPy. Results may be views of the operands."""
+
+    def bounds(self, params: Params) -> tuple[int, int] | None:
+        """The known range of its one integer result."""
+        return None
+
+    def waits(self, operands: Sequence[Value], params: Params) -> bool:
+        """Whether a body records it even when its operands are known."""
+        return self.may_fail or not operands or bool(regions_in(params))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Trace(ABC):
+    """One running transform. A later one has a higher level, and sees an operation first."""
+
+    _levels = itertools.count(1)
+
+    def __init__(self) -> None:
+        self.level: float = next(self._levels)
+        self.staging = state.staging
+
+    @abstractmethod
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
+        """Applies the primitive to values of this trace, or of lower ones."""
+
+
+class _State(threading.local):
+    staging: Trace | None = None  # Records the innermost body or jitted function.
+    location: Location | None = None  # Set while a pass re-emits a node; else the stack tells.
+
+
+state = _State()
+
+
+class setting:
+    """Changes this thread's state for the length of a `with` block."""
+
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
+
+    def __enter__(self) -> None:
+        self.saved = {name: getattr(state, name) for name in self.changes}
+        state.__dict__.update(self.changes)
+
+    def __exit__(self, *_: object) -> None:
+        state.__dict__.update(self.saved)
+
+
+def bind(primitive: Primitive, args: Sequence[Value], /, **params: Any) -> list[Value]:
+    """Applies a primitive.
+
+    Work on known numbers is done at once, even in a body, so that Python can branch on it. What
+    might fail, run long or fill memory is always recorded, as its branch may not be taken.
+    """
+    top: Trace | None = None
+    for arg in args:
+        if isinstance(arg, Tracer) and (top is None or arg.trace.level > top.level):
+            top = arg.trace
+    staging = state.staging
+    if staging is not None and (top is None or top.level < staging.level):
+        if primitive.waits(args, params) or any(concrete(arg) is None for arg in args):
+            top = staging
+        elif top is not None:
+            with setting(staging=top.staging):
+                return top.process(primitive, args, params)
+    if top is None:
+        with np.errstate(all="ignore"):
+            return primitive.evaluate(args, **params)  # type: ignore[arg-type,return-value]
+    return top.process(primitive, args, params)
+
+
+def replay(
+    region: Region, args: Sequence[T], apply: Callable[[Node, list[T]], Sequence[T]] | None = None
+) -> list[T]:
+    """Runs a region's nodes on `args`, through `bind` or through `apply`."""
+    values = dict(zip(region.inputs, args, strict=True))
+    step: Callable[[Node, Any], Sequence[Any]] = apply or rebind
+    with setting(location=state.location):
+        for node in region.nodes:
+            state.location = node.location
+            results = step(node, [values[v] for v in node.inputs])
+            values.update(zip(node.outputs, results, strict=True))
+    return [values[v] for v in region.outputs]
+
+
+def rebind(node: Node, operands: Sequence[Value]) -> list[Value]:
+    return bind(node.primitive, operands, **node.params)
+
+
+def interpret(region: Region, args: Sequence[NDArray]) -> list[NDArray]:
+    """Runs a region with NumPy. This is the specification that the compiler is tested against."""
+    with setting(staging=None):
+        return replay(region, args)
+
+
+def with_regions(params: Params, change: Callable[[Region], Region]) -> Params:
+    if "body" in params:
+        return {**params, "body": change(params["body"])}
+    if "branches" in params:
+        return {**params, "branches": tuple(map(change, params["branches"]))}
+    return params
+
+
+def pick(items: Iterable[T], flags: Iterable[object]) -> list[T]:
+    return [item for item, flag in zip(items, flags, strict=True) if flag]
+
+
+def spread(items: Iterable[T], flags: Iterable[object]) -> list[Any]:
+    """Undoes `pick`, with None in the gaps."""
+    remaining = iter(items)
+    return [next(remaining) if flag else None for flag in flags]
+
+
+class Closure(NamedTuple):
+    """A region, and the values of its trailing inputs."""
+
+    region: Region
+    captured: list[Value]

@@ -1,0 +1,70 @@
+"""Run-time checks: the only way in which a program fails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from indicial.errors import Location, error, user_location
+from indicial.ir.core import Value, bind
+from indicial.ir.types import BOOL, INT64, NDArray, Type
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import Integral, broadcast_to, with_batch_axis
+from indicial.primitives.operation import require
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The error to raise. The first `{}` in `cause` stands for the value that failed."""
+
+    kind: type[Exception]
+    cause: str
+    remedy: str
+    location: Location
+
+    def exception(self, value: int) -> Exception:
+        cause = self.cause.replace("{}", str(value), 1)
+        return error(self.kind, cause, self.remedy, self.location)
+
+
+class Check(Integral):
+    """Fails unless lo <= value <= hi wherever `active` holds. Its result is the value itself.
+
+    No read depends on a check for its safety, so a check only has to stay in its region.
+    """
+
+    name = "check"
+    may_fail = True
+
+    def __call__(
+        self, value: Value, lo: int, hi: int, kind: type[Exception], cause: str, remedy: str
+    ) -> Value:
+        failure = Failure(kind, cause, remedy, user_location())
+        return bind(self, [el.cast(value, INT64), np.array(True)], lo=lo, hi=hi, failure=failure)[0]
+
+    def infer(self, operands: Sequence[Type], /, **_: Any) -> list[Type]:
+        value, active = operands
+        require(value.dtype == INT64 and active in ((BOOL, ()), (BOOL, value.shape)), "check")
+        return [value]
+
+    def evaluate(
+        self, operands: Sequence[NDArray], /, *, lo: int, hi: int, failure: Failure
+    ) -> list[NDArray]:
+        value, active = operands
+        failed = active & ((value < lo) | (value > hi))
+        if failed.any():
+            raise failure.exception(int(value[failed][0]))
+        return [value]
+
+    def batch(
+        self, size: int, operands: Sequence[Value], batched: Sequence[bool], /, **params: Any
+    ) -> list[Value]:
+        value, active = with_batch_axis(size, operands[0], batched[0]), operands[1]
+        if batched[1] or active.shape:
+            everywhere = broadcast_to(np.array(True), value.shape)
+            (active,) = el.bitwise_and.batch(size, [active, everywhere], [batched[1], True])
+        return bind(self, [value, active], **params)
+
+
+check = Check()

@@ -1,0 +1,215 @@
+"""The primitives that hold regions. Their rules transform regions, so those are in `transforms`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from indicial.index.maps import Shape
+from indicial.ir.builder import Builder, literal, stage
+from indicial.ir.core import (
+    Params,
+    Primitive,
+    Region,
+    Value,
+    Var,
+    bind,
+    bounds_of,
+    interpret,
+    type_of,
+)
+from indicial.ir.types import BOOL, INT64, NDArray, Type
+from indicial.primitives.operation import require
+
+COUNTER = Type(INT64, ())
+FOREVER = 2**62  # The limit of a loop that only its condition ends.
+Runner: TypeAlias = Callable[[Region, Sequence[NDArray]], list[NDArray]]
+_NOWHERE = Builder()  # The trace of variables that no operation will see.
+_NOWHERE.close()
+
+
+def _require_inputs(name: str, region: Region, types: Sequence[Type]) -> None:
+    require(region.input_types == list(types), f"{name}: {region.input_types} given {types}")
+
+
+class Build(Primitive):
+    """Runs `body` at each index of `shape`. Its inputs are the indices, then the operands."""
+
+    name = "build"
+
+    def __call__(self, shape: Shape, body: Callable[..., Iterable[Value]]) -> list[Value]:
+        builder = Builder()
+        indices = [builder.input(COUNTER, (0, max(size - 1, 0))) for size in shape]
+        region, captured = builder.run(body, *indices)
+        return bind(self, captured, body=region, shape=shape)
+
+    def infer(self, operands: Sequence[Type], /, *, body: Region, shape: Shape) -> list[Type]:
+        _require_inputs("build", body, [COUNTER] * len(shape) + list(operands))
+        return [Type(v.dtype, shape + v.shape) for v in body.outputs]
+
+    def evaluate(
+        self, operands: Sequence[NDArray], /, *, body: Region, shape: Shape
+    ) -> list[NDArray]:
+        results = [np.zeros(shape + v.shape, v.dtype) for v in body.outputs]
+        for at in np.ndindex(shape):
+            values = interpret(body, [*(np.asarray(i, INT64) for i in at), *operands])
+            for result, value in zip(results, values, strict=True):
+                result[at] = value
+        return results
+
+
+class Loop(Primitive):
+    """Every scan, counted loop and `while`:
+
+        for t in range(limit):
+            if not go: break
+            go, *carries = body(t, *carries, *captured)
+
+    The operands are `limit`, `go`, the first carries and `captured`. It returns the last carries.
+    """
+
+    name = "loop"
+
+    def __call__(
+        self,
+        limit: Value | int,
+        go: Value | bool,
+        carries: Sequence[Value],
+        body: Callable[[Value, list[Value]], Iterable[Value]],
+        builder: Builder | None = None,
+    ) -> list[Value]:
+        limit = np.asarray(limit, INT64) if isinstance(limit, int) else limit
+        go = np.asarray(go) if isinstance(go, bool) else go
+        builder = builder or Builder()
+        counter = builder.input(COUNTER, counter_bounds(limit))
+        region, captured = builder.run(body, counter, [builder.input(type_of(c)) for c in carries])
+        return bind(self, [limit, go, *carries, *captured], body=region)
+
+    def infer(self, operands: Sequence[Type], /, *, body: Region) -> list[Type]:
+        _require_inputs("loop", body, [operands[0], *operands[2:]])
+        require(operands[0] == COUNTER and operands[1] == (BOOL, ()), "loop: limit or condition")
+        require(body.output_types == list(operands[1 : len(body.outputs) + 1]), "loop: carries")
+        return body.output_types[1:]
+
+    def evaluate(self, operands: Sequence[NDArray], /, *, body: Region) -> list[NDArray]:
+        limit, go, *rest = operands
+        count = len(body.outputs) - 1
+        carries, captured = rest[:count], rest[count:]
+        for t in range(int(limit)):
+            if not go:
+                break
+            go, *carries = interpret(body, [np.asarray(t, INT64), *carries, *captured])
+        return carries
+
+
+def counter_bounds(limit: Value) -> tuple[int, int]:
+    return 0, max(bounds_of(limit)[1] - 1, 0)
+
+
+def counter_like(limit: Value) -> Var:
+    """A pattern from which `stage` makes a loop's counter."""
+    return Var(_NOWHERE, COUNTER, counter_bounds(limit))
+
+
+class LoopParts(NamedTuple):
+    """A loop's operands, or anything that is listed like them."""
+
+    limit: Any
+    go: Any
+    carries: list[Any]
+    captured: list[Any]
+
+    @classmethod
+    def of(cls, body: Region, operands: Sequence[Any]) -> "LoopParts":
+        end = len(body.outputs) + 1
+        return cls(operands[0], operands[1], list(operands[2:end]), list(operands[end:]))
+
+
+def is_true(value: Value) -> bool:
+    known = literal(value)
+    return known is not None and bool(known)
+
+
+def trip_count(body: Region, operands: Sequence[Value]) -> int | None:
+    """How often a loop runs, if that is known."""
+    limit = literal(operands[0])
+    if limit is None or not (is_true(operands[1]) and is_true(body.outputs[0])):
+        return None
+    return max(int(limit), 0)
+
+
+class Cond(Primitive):
+    """Runs one of two `branches`, the true one listed first, on the operands after the test."""
+
+    name = "cond"
+
+    def __call__(self, test: Value, *branches: Callable[[], Iterable[Value]]) -> list[Value]:
+        return self.join(test, [stage(branch, []) for branch in branches])
+
+    def join(self, test: Value, closures: Sequence[tuple[Region, list[Value]]]) -> list[Value]:
+        """Gives both branches all that either captured."""
+        captured = {id(x): x for _, values in closures for x in values}
+        branches = []
+        for region, values in closures:
+            own = {id(x): v for x, v in zip(values, region.inputs, strict=True)}
+            inputs = (own.get(k) or Var(_NOWHERE, type_of(x)) for k, x in captured.items())
+            branches.append(Region(tuple(inputs), region.nodes, region.outputs))
+        return bind(self, [test, *captured.values()], branches=tuple(branches))
+
+    def infer(self, operands: Sequence[Type], /, *, branches: Sequence[Region]) -> list[Type]:
+        require(operands[0] == (BOOL, ()), "cond: the test")
+        require(branches[0].output_types == branches[1].output_types, "cond: the results")
+        for branch in branches:
+            _require_inputs("cond", branch, operands[1:])
+        return branches[0].output_types
+
+    def evaluate(
+        self, operands: Sequence[NDArray], /, *, branches: Sequence[Region]
+    ) -> list[NDArray]:
+        return interpret(branches[0 if operands[0] else 1], operands[1:])
+
+
+class Call(Primitive):
+    """Runs `body` as a unit, by `run` when its operands are known.
+
+    Its derivative keeps only its operands, and recomputes the rest. The simplifier inlines it
+    unless it is `kept`: that is what makes a checkpoint hold.
+    """
+
+    name = "call"
+
+    def infer(self, operands: Sequence[Type], /, *, body: Region, **_: Any) -> list[Type]:
+        _require_inputs("call", body, operands)
+        return body.output_types
+
+    def evaluate(
+        self, operands: Sequence[NDArray], /, *, body: Region, run: Runner, **_: Any
+    ) -> list[NDArray]:
+        return run(body, operands)
+
+
+class Custom(Primitive):
+    """Runs `body`, but differentiates by the region that `rule()` returns.
+
+    That region takes the operands, then the tangents of those flagged in `differentiable`. It
+    returns the results, then their tangents. It is traced late, since it may call the function.
+    """
+
+    name = "custom"
+
+    def infer(self, operands: Sequence[Type], /, *, body: Region, **_: Any) -> list[Type]:
+        _require_inputs("custom", body, operands)
+        return body.output_types
+
+    def evaluate(self, operands: Sequence[NDArray], /, *, body: Region, **_: Any) -> list[NDArray]:
+        return interpret(body, operands)
+
+
+build, loop, cond, call, custom = Build(), Loop(), Cond(), Call(), Custom()
+
+
+INLINED_LENGTH = 1000  # Longer calls stay calls, so that a recursion of them isn't unrolled.
+
+
+def should_inline(params: Params) -> bool:
+    return not params["kept"] and params["body"].length <= INLINED_LENGTH

@@ -1,0 +1,210 @@
+"""Dual numbers, and forward mode.
+
+A primitive has one derivative rule, which makes its tangent by linear operations. Forward mode
+evaluates those operations. Reverse mode, in `linearise`, records them to transpose them later.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from indicial.errors import TraceError, error
+from indicial.ir.builder import escaped, stage_closed
+from indicial.ir.core import (
+    Params,
+    Primitive,
+    Region,
+    Trace,
+    Tracer,
+    Value,
+    bind,
+    concrete,
+    interpret,
+    pick,
+    replay,
+    spread,
+    state,
+    type_of,
+)
+from indicial.ir.types import NDArray, is_float
+from indicial.primitives.control import LoopParts, build, call, cond, custom, loop, should_inline
+from indicial.primitives.indexing import zeros
+from indicial.primitives.operation import Operation, Tangent
+from indicial.primitives.pullback import pullback
+from indicial.transforms.analysis import (
+    Flags,
+    active_carries,
+    active_outputs,
+    either,
+    live_inputs,
+)
+from indicial.transforms.prune import run_only
+from indicial.transforms.simplify import simplify
+from indicial.transforms.vectorise import vectorise
+
+Pairs = tuple[list[Value], list[Tangent]]
+
+
+class Dual(Tracer):
+    __slots__ = ("primal", "tangent")
+
+    def __init__(self, trace: Trace, primal: Value, tangent: Value) -> None:
+        self.trace, self.primal, self.tangent = trace, primal, tangent
+        self.dtype, self.shape = primal.dtype, primal.shape
+
+    def concrete(self) -> NDArray | None:
+        return concrete(self.primal)
+
+
+def prepared(region: Region) -> Region:
+    """The form that differentiates well: no `build`, and sums of products found."""
+    return region.derive("prepared", lambda: simplify(vectorise(region), rounds=1))
+
+
+def has_tangent(tangents: Sequence[Tangent]) -> Flags:
+    return tuple(t is not None for t in tangents)
+
+
+def materialise(primals: Sequence[Value], tangents: Sequence[Tangent], flags: Flags) -> list[Value]:
+    """The flagged tangents, with real zeros for missing ones."""
+    pairs = pick(zip(primals, tangents, strict=True), flags)
+    return [zeros(type_of(x).tangent) if t is None else t for x, t in pairs]
+
+
+class DualTrace(Trace):
+    """The rules that both modes share. Each mode has its own for loops, branches and calls."""
+
+    finished = False
+
+    def join(self, primals: Sequence[Value], tangents: Sequence[Tangent]) -> list[Value]:
+        pairs = zip(primals, tangents, strict=True)
+        return [x if t is None or not is_float(x.dtype) else Dual(self, x, t) for x, t in pairs]
+
+    def split(self, values: Sequence[Value]) -> Pairs:
+        own = [x if isinstance(x, Dual) and x.trace is self else None for x in values]
+        primals = [x if dual is None else dual.primal for x, dual in zip(values, own, strict=True)]
+        return primals, [None if dual is None else dual.tangent for dual in own]
+
+    def run(
+        self,
+        function: Callable[[list[Value]], Sequence[Value]],
+        primals: Sequence[Value],
+        tangents: Sequence[Tangent],
+    ) -> Pairs:
+        try:
+            return self.split(function(self.join(primals, tangents)))
+        finally:
+            self.finished = True
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
+        if self.finished:
+            raise escaped()
+        primals, tangents = self.split(args)
+        if isinstance(primitive, Operation):
+            results = self.evaluate(primitive, primals, params)
+            if not any(is_float(result.dtype) for result in results):
+                return results
+            return self.join(results, primitive.jvp(primals, tangents, results, **params))
+        if primitive is build:
+            body = stage_closed(lambda *a: bind(build, a, **params), map(type_of, args))
+            return bind(call, args, body=body, run=interpret, kept=False)
+        if primitive is call and should_inline(params) and state.staging is not None:
+            return replay(prepared(params["body"]), args)
+        rules = {call: self.call, loop: self.loop, cond: self.cond, custom: self.custom}
+        return self.join(*rules[primitive](primals, tangents, **params))  # type: ignore[index,operator]
+
+    def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
+        return bind(primitive, args, **params)
+
+    def custom(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
+        return _apply_rule(primals, tangents, **params)
+
+    @abstractmethod
+    def call(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs: ...
+
+    @abstractmethod
+    def loop(self, primals: list[Value], tangents: list[Tangent], body: Region) -> Pairs: ...
+
+    @abstractmethod
+    def cond(
+        self, primals: list[Value], tangents: list[Tangent], branches: Sequence[Region]
+    ) -> Pairs: ...
+
+
+def _apply_rule(
+    primals: list[Value],
+    tangents: list[Tangent],
+    body: Region,
+    rule: Callable[[], Region],
+    differentiable: Flags,
+) -> Pairs:
+    region, count = prepared(rule()), len(body.outputs)
+    only_results = (True,) * count + (False,) * (len(region.outputs) - count)
+    if either(has_tangent(tangents), differentiable) != differentiable:
+        raise error(
+            TraceError,
+            "A function with a custom derivative captures a value that is being differentiated.",
+            "Pass that value as an argument, so that the rule can account for it.",
+            state.location,
+        )
+    if any(live_inputs(region, only_results)[len(primals) :]):
+        raise error(
+            TraceError,
+            "The first result of a custom derivative's rule depends on the tangents.",
+            "Return the function's value first, and its tangent second.",
+            state.location,
+        )
+    args = [*primals, *materialise(primals, tangents, differentiable)]
+    results = run_only(region, only_results, args)
+    changes = run_only(region, tuple(not flag for flag in only_results), args)
+    return results, spread(changes, [is_float(x.dtype) for x in results])
+
+
+class ForwardTrace(DualTrace):
+    def custom(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
+        if pullback in params["rule"]().primitives:
+            pullback.evaluate()  # Raises now, and not when the program runs.
+        return super().custom(primals, tangents, **params)
+
+    def call(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
+        body, active = prepared(params["body"]), has_tangent(tangents)
+        wanted, count = active_outputs(body, active), len(primals)
+
+        def function(*args: Value) -> list[Value]:
+            return _push(body, args[:count], spread(args[count:], active), wanted)
+
+        types = body.input_types + [type_.tangent for type_ in pick(body.input_types, active)]
+        params["body"] = body.derive(("jvp", active), lambda: stage_closed(function, types))
+        return _unzip(bind(call, [*primals, *pick(tangents, active)], **params), wanted)  # type: ignore[list-item]
+
+    def loop(self, primals: list[Value], tangents: list[Tangent], body: Region) -> Pairs:
+        values, changes = LoopParts.of(body, primals), LoopParts.of(body, tangents)
+        active = active_carries(body, has_tangent(changes.carries), has_tangent(changes.captured))
+
+        def step(t: Value, both: list[Value]) -> list[Value]:
+            carries, carried = _unzip(both, active)
+            args = [t, *carries, *values.captured]
+            return _push(body, args, [None, *carried, *changes.captured], (False, *active))
+
+        first = values.carries + materialise(values.carries, changes.carries, active)
+        return _unzip(loop(values.limit, values.go, first, step), active)
+
+    def cond(
+        self, primals: list[Value], tangents: list[Tangent], branches: Sequence[Region]
+    ) -> Pairs:
+        wanted = either(*(active_outputs(b, has_tangent(tangents[1:])) for b in branches))
+        pushed = (partial(_push, b, primals[1:], tangents[1:], wanted) for b in branches)
+        return _unzip(cond(primals[0], *pushed), wanted)
+
+
+def _push(
+    region: Region, primals: Sequence[Value], tangents: Sequence[Tangent], wanted: Flags
+) -> list[Value]:
+    """The region's results, followed by the `wanted` ones' tangents."""
+    results, changes = ForwardTrace().run(partial(replay, region), primals, tangents)
+    return results + materialise(results, changes, wanted)
+
+
+def _unzip(values: list[Value], flags: Flags) -> Pairs:
+    return values[: len(flags)], spread(values[len(flags) :], flags)

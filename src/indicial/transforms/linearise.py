@@ -1,0 +1,221 @@
+"""The first half of reverse mode: runs a function, and records its tangents as a linear program.
+
+What that program captures are the residuals. For a loop, a branch or a call, `residuals` decides
+which of them are saved and which are computed again.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from indicial.ir.builder import Builder, seal, stage_closed
+from indicial.ir.core import (
+    Closure,
+    Params,
+    Primitive,
+    Region,
+    Value,
+    Var,
+    bind,
+    pick,
+    replay,
+    spread,
+    type_of,
+)
+from indicial.ir.types import INT64, UNBOUNDED, Type
+from indicial.primitives import elementwise as el
+from indicial.primitives import indexing
+from indicial.primitives.control import COUNTER, LoopParts, call, cond, loop, trip_count
+from indicial.primitives.operation import Tangent
+from indicial.primitives.scatter import put
+from indicial.transforms import tapes
+from indicial.transforms.analysis import (
+    Flags,
+    active_carries,
+    active_outputs,
+    carries_in_place,
+    either,
+    original,
+)
+from indicial.transforms.duals import DualTrace, Pairs, has_tangent, materialise, prepared
+from indicial.transforms.residuals import Split, choose_saved, step_budget
+
+
+def linearise(
+    function: Callable[[list[Value]], Sequence[Value]],
+    primals: Sequence[Value],
+    active: Flags,
+    volatile: Sequence[Value] = (),
+) -> tuple[list[Value], Flags, Closure]:
+    """The results, which of them have tangents, and the map from the `active` inputs' to those."""
+    linear = Builder(lifts_floats=False)
+    tangents = [linear.input(type_of(x).tangent) for x in pick(primals, active)]
+    try:
+        results, changes = ReverseTrace(volatile).run(function, primals, spread(tangents, active))
+        return results, has_tangent(changes), linear.finish(t for t in changes if t is not None)
+    finally:
+        linear.close()
+
+
+def split_region(region: Region, active: Flags, volatile: Flags) -> Split:
+    def make() -> Split:
+        found: list[Any] = []
+
+        def forward(*args: Value) -> list[Value]:
+            results, flags, (linear, residuals) = linearise(
+                partial(replay, region), args, active, pick(args, volatile)
+            )
+            found.extend((linear, flags))
+            return results + residuals
+
+        return Split(stage_closed(forward, region.inputs), *found)
+
+    return region.derive(("split", active, volatile), make)
+
+
+def _tangents(
+    split: Split, known: dict[Var, Value], tangents: Sequence[Value], wanted: Flags
+) -> list[Value]:
+    """Recomputes the residuals from the `known` values, and applies the linear part."""
+    changes = spread(replay(split.linear, [*tangents, *split.recompute(known)]), split.flags)
+    return materialise(split.results, changes, wanted)
+
+
+class ReverseTrace(DualTrace):
+    """`volatile` arrays are those that an enclosing loop updates in place."""
+
+    def __init__(self, volatile: Sequence[Value]) -> None:
+        super().__init__()
+        self.volatile = {id(x) for x in volatile}
+
+    def are_volatile(self, values: Sequence[Value]) -> Flags:
+        return tuple(bool(self.volatile) and id(original(x)) in self.volatile for x in values)
+
+    def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
+        results = bind(primitive, args, **params)
+        fresh = (x for x in results if isinstance(x, np.ndarray) and all(x is not a for a in args))
+        for result in fresh:
+            seal(result)
+        return results
+
+    def call(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
+        body, active = prepared(params["body"]), has_tangent(tangents)
+        wanted, count = active_outputs(body, active), len(primals)
+
+        def linear(*args: Value) -> list[Value]:
+            split = split_region(body, active, (False,) * count)
+            known = dict(zip(split.forward.inputs, args[:count], strict=True))
+            return _tangents(split, known, args[count:], wanted)
+
+        types = body.input_types + [type_.tangent for type_ in pick(body.input_types, active)]
+        results = self.evaluate(call, primals, params)
+        params["body"] = body.derive(("linear", active), lambda: stage_closed(linear, types))
+        changes = bind(call, primals + materialise(primals, tangents, active), **params)
+        return results, spread(changes, wanted)
+
+    def cond(
+        self, primals: list[Value], tangents: list[Tangent], branches: Sequence[Region]
+    ) -> Pairs:
+        (test, *args), active = primals, has_tangent(tangents[1:])
+        wanted = either(*(active_outputs(branch, active) for branch in branches))
+        volatile = self.are_volatile(args)
+        splits = [split_region(branch, active, volatile) for branch in branches]
+        saved = [choose_saved(split, volatile) for split in splits]
+
+        def forward(k: int) -> list[Value]:
+            results, own = splits[k].run(args, saved[k])
+            blanks = [indexing.zeros(type_of(v)) for v in saved[1 - k]]
+            return results + (blanks + own if k else own + blanks)
+
+        values = cond(test, partial(forward, 0), partial(forward, 1))
+        kept = dict(zip([*saved[0], *saved[1]], values[len(wanted) :], strict=True))
+        given = materialise(args, tangents[1:], active)
+
+        def linear(split: Split) -> list[Value]:
+            known = dict(zip(split.forward.inputs, args, strict=True)) | kept
+            return _tangents(split, known, given, wanted)
+
+        changes = cond(test, *(partial(linear, split) for split in splits))
+        return values[: len(wanted)], spread(changes, wanted)
+
+    def loop(self, primals: list[Value], tangents: list[Tangent], body: Region) -> Pairs:
+        values, changes = LoopParts.of(body, primals), LoopParts.of(body, tangents)
+        captures_active, count = has_tangent(changes.captured), len(values.carries)
+        active = active_carries(body, has_tangent(changes.carries), captures_active)
+        volatile = (False, *carries_in_place(body), *self.are_volatile(values.captured))
+        split = split_region(body, (False, *active, *captures_active), volatile)
+        carried = split.forward.inputs[1 : count + 1]
+        saved = choose_saved(split, volatile, carried, step_budget(body))
+        known_trips = trip_count(body, primals)
+        recorder = _Recorder([type_of(v) for v in saved], known_trips)
+
+        def forward(t: Value, both: list[Value]) -> list[Value]:
+            results, kept = split.run([t, *both[:count], *values.captured], saved)
+            return [*results, el.add(t, 1), *recorder.write(both[count + 1 :], t, kept)]
+
+        first = [*values.carries, np.zeros((), INT64), *recorder.blank()]
+        last = loop(values.limit, values.go, first, forward)
+        given = materialise(values.captured, changes.captured, captures_active)
+
+        def linear(t: Value, carries: list[Value]) -> list[Value]:
+            captured = zip(split.forward.inputs[count + 1 :], values.captured, strict=True)
+            known = {split.forward.inputs[0]: t, **dict(captured)}
+            known.update(zip(saved, recorder.read(last[count + 1 :], t), strict=True))
+            return [np.array(True), *_tangents(split, known, carries + given, (False, *active))]
+
+        trips = last[count] if known_trips is None else known_trips
+        results = loop(trips, True, materialise(values.carries, changes.carries, active), linear)
+        return last[:count], spread(results, active)
+
+
+class _Recorder:
+    """Keeps values from each step of a loop, in extra carries.
+
+    An inner loop's tape is appended to one long tape, with its start and length on two more.
+    """
+
+    def __init__(self, types: Sequence[Type], trips: int | None) -> None:
+        self.types, self.rows = types, UNBOUNDED if trips is None else trips
+
+    def blank(self) -> list[Value]:
+        carries: list[Value] = []
+        for type_ in self.types:
+            if type_.is_tape:
+                places = indexing.empty(COUNTER.batched(self.rows))
+                carries += [indexing.empty(type_), np.zeros((), INT64), places, places]
+            else:
+                carries.append(indexing.empty(type_.batched(self.rows)))
+        return carries
+
+    def write(self, carries: Sequence[Value], t: Value, values: Sequence[Value]) -> list[Value]:
+        remaining, written = iter(carries), []
+        for value in values:
+            if type_of(value).is_tape:
+                tape, start, starts, lengths = (next(remaining) for _ in range(4))
+                length = indexing.length(value)
+                written += [
+                    tapes.fill(tape, start, length, partial(tapes.row, value)),
+                    el.add(start, length),
+                    put(starts, t, start, "place"),
+                    put(lengths, t, length, "place"),
+                ]
+            else:
+                written.append(put(next(remaining), t, value, "place"))
+        return written
+
+    def read(self, carries: Sequence[Value], t: Value) -> list[Value]:
+        remaining, values = iter(carries), []
+        for type_ in self.types:
+            if type_.is_tape:
+                tape, _, starts, lengths = (next(remaining) for _ in range(4))
+                values.append(_section(tape, indexing.take(starts, t), indexing.take(lengths, t)))
+            else:
+                values.append(indexing.take(next(remaining), t))
+        return values
+
+
+def _section(tape: Value, start: Value, length: Value) -> Value:
+    blank = indexing.empty(type_of(tape))
+    return tapes.fill(blank, 0, length, lambda k: tapes.row(tape, el.add(start, k)))

@@ -1,0 +1,40 @@
+"""A record of the rules that fire, for `explain`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from indicial.ir.builder import Builder
+from indicial.ir.core import Node, Value, state
+
+R = TypeVar("R", bound=Sequence[Any] | None)
+
+
+@dataclass
+class Rewrite:
+    rule: str
+    before: Node
+    after: list[Node] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    nested: list["Rewrite"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Log:
+    rewrites: list[Rewrite] = field(default_factory=list)
+
+    def attempt(self, rule: str, before: Node, apply: Callable[[], R]) -> R:
+        """Runs a rule, and keeps it unless it returns None."""
+        builder = state.staging
+        assert isinstance(builder, Builder)
+        rewrite, siblings, start = Rewrite(rule, before), self.rewrites, len(builder.nodes)
+        self.rewrites = rewrite.nested
+        try:
+            results = apply()
+        finally:
+            self.rewrites = siblings
+        if results is not None:
+            rewrite.after = builder.nodes[start:]
+            rewrite.results = [getattr(result, "value", result) for result in results]
+            siblings.append(rewrite)
+        return results

@@ -1,0 +1,102 @@
+"""Drops work that nothing needs, inside loops, branches and calls too."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from indicial.ir.builder import stage_closed
+from indicial.ir.core import Node, Region, Value, bind, pick, rebind, replay, spread, with_regions
+from indicial.primitives.checks import check
+from indicial.primitives.control import LoopParts, call, cond, custom, loop
+from indicial.primitives.elementwise import stop_gradient
+from indicial.transforms.analysis import Flags, live_carries, live_inputs, live_variables
+
+
+def prune(region: Region, wanted: Flags | None = None) -> Region:
+    """The region with only its `wanted` results. It keeps every input."""
+    flags = (True,) * len(region.outputs) if wanted is None else wanted
+    if all(flags) and not any(node.regions for node in region.nodes):
+        return region  # Its builder has dropped all that it could.
+    return region.derive(
+        ("pruned", flags),
+        lambda: stage_closed(lambda *a: run_only(region, flags, a), region.inputs),
+    )
+
+
+def run_only(region: Region, wanted: Flags, args: Sequence[Any]) -> list[Value]:
+    """The `wanted` results. An argument that they don't need may be None."""
+    live = live_variables(region, wanted)
+
+    def apply(node: Node, operands: list[Any]) -> list[Any]:
+        results = tuple(v in live for v in node.outputs)
+        if not (any(results) or node.has_effects):
+            return [None] * len(results)
+        if node.primitive is loop:
+            return _pruned_loop(node.params["body"], results, operands)
+        if node.primitive is cond:
+            branches = (partial(run_only, b, results, operands[1:]) for b in node.regions)
+            return spread(cond(operands[0], *branches), results)
+        if node.primitive is call:
+            body, used = _pruned_call(node.params["body"], results)
+            params = {**node.params, "body": body}
+            return spread(bind(call, pick(operands, used), **params), results)
+        return rebind(node, operands)
+
+    return pick(replay(region, args, apply), wanted)
+
+
+def _pruned_loop(body: Region, wanted: Flags, operands: list[Any]) -> list[Any]:
+    limit, go, carries, captured = LoopParts.of(body, operands)
+    kept = live_carries(body, wanted)
+
+    def step(t: Value, values: list[Value]) -> list[Value]:
+        return run_only(body, (True, *kept), [t, *spread(values, kept), *captured])
+
+    return spread(loop(limit, go, pick(carries, kept), step), kept)
+
+
+def _pruned_call(body: Region, wanted: Flags) -> tuple[Region, Flags]:
+    used = live_inputs(body, wanted)
+
+    def make() -> Region:
+        return stage_closed(
+            lambda *a: run_only(body, wanted, spread(a, used)), pick(body.inputs, used)
+        )
+
+    return body.derive(("pruned call", wanted), make), used
+
+
+def rebind_unchecked(node: Node, operands: Sequence[Value]) -> list[Value]:
+    """Repeats work whose checks have passed already."""
+    if node.primitive is check:
+        return [operands[0]]
+    return bind(node.primitive, operands, **with_regions(node.params, unchecked))
+
+
+def unchecked(region: Region) -> Region:
+    if not region.has_effects:
+        return region
+    return region.derive(
+        "unchecked",
+        lambda: stage_closed(lambda *a: replay(region, a, rebind_unchecked), region.inputs),
+    )
+
+
+def without_rules(region: Region) -> Region:
+    """A program that won't be differentiated again needs no `custom` or `stop_gradient`."""
+    if region.primitives.isdisjoint((custom, stop_gradient)):
+        return region
+
+    def apply(node: Node, operands: list[Value]) -> list[Value]:
+        params = with_regions(node.params, without_rules)
+        if node.primitive is custom:
+            return replay(params["body"], operands)
+        return (
+            operands
+            if node.primitive is stop_gradient
+            else bind(node.primitive, operands, **params)
+        )
+
+    return region.derive(
+        "without rules", lambda: stage_closed(lambda *a: replay(region, a, apply), region.inputs)
+    )

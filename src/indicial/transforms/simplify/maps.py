@@ -1,0 +1,163 @@
+"""Rules for the primitives that hold an index map."""
+
+import math
+
+import numpy as np
+
+from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.index.expr import ZERO, Expr, Read
+from indicial.index.maps import IndexMap
+from indicial.ir.core import Value, Var, type_of
+from indicial.ir.types import HALVES
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import broadcast_to, empty, gather, iota, read, zeros
+from indicial.primitives.reduction import reduce
+from indicial.primitives.scatter import scatter
+from indicial.transforms.simplify.site import MAX_WEIGHT, Rule, Site, filling, is_zero, made_by
+
+
+def absorb_operands(site: Site) -> Value | None:
+    """x[k] where k = iota(e) or k = gather(a, m)  ->  x[e] or x[a[m]]. Unused operands go."""
+    arrays = {gather: 1, scatter: 2}.get(site.primitive, 0)  # type: ignore[call-overload]
+    old, map = site.args[arrays:], site.params["map"]
+    if not old:
+        return None
+    pool = {x: k for k, x in enumerate(dict.fromkeys(old))}
+
+    def plain(x: Var, at: tuple[Expr, ...]) -> Expr:
+        return read(pool.setdefault(x, len(pool)), x, at)
+
+    def absorbed(x: Var, at: tuple[Expr, ...]) -> Expr:
+        node = made_by(x, iota, gather)
+        if node is None or not site.facts.carried.isdisjoint(v for v in node.inputs if v.shape):
+            return plain(x, at)
+        source, inner = node.inputs[: node.primitive is gather], node.params["map"]
+        operands = node.inputs[len(source) :]
+        if source and not inner.is_total(source[0].shape):
+            return plain(x, at)
+        parts = tuple(
+            ex.substitute(
+                e, dict(enumerate(at)), lambda r, place: plain(operands[r.operand], place)
+            )
+            for e in inner.indices
+        )
+        return plain(source[0], parts) if source else parts[0]
+
+    new = map.substitute(map.shape, {}, lambda r, at: absorbed(old[r.operand], at))
+    if new.weight > max(MAX_WEIGHT, map.weight):
+        new = map.substitute(map.shape, {}, lambda r, at: plain(old[r.operand], at))
+    used = [x for x, k in pool.items() if k in new.operands]
+    if new == map and used == list(old):
+        return None
+    new = new.substitute(map.shape, {}, maps.renumbered({pool[x]: k for k, x in enumerate(used)}))
+    return site.again([*site.args[:arrays], *used], map=new)
+
+
+def _leads_nowhere(map: IndexMap, target: maps.Shape) -> bool:
+    return 0 in map.shape or ZERO in map.guards or ZERO in maps.in_bounds(map.indices, target)
+
+
+def trivial_iota(site: Site) -> Value | None:
+    """iota(3)  ->  3, and iota(a[i])  ->  a"""
+    (value,), (dtype, shape) = site.params["map"].indices, site.type
+    if value.is_constant:
+        return broadcast_to(np.asarray(value.constant).astype(dtype), shape)
+    atom = value.atom
+    if isinstance(atom, Read) and type_of(site.args[atom.operand]) == site.type:
+        return site.args[atom.operand] if atom.indices == maps.axes(shape) else None
+    return None
+
+
+def gather_nothing(site: Site) -> Value | None:
+    """A read of zeros, or one that is always out of range  ->  0"""
+    source, map = site.args[0], site.params["map"]
+    if made_by(source, empty) and not type_of(source).is_tape:
+        return empty(site.type)
+    if not map.expressions:
+        return None  # This is what `zeros` makes.
+    known = filling(source)
+    plain_zero = known is not None and not any(known.tobytes())
+    if plain_zero or made_by(source, empty) or _leads_nowhere(map, source.shape):
+        return zeros(site.type)
+    return None
+
+
+def gather_everything(site: Site) -> Value | None:
+    """x[i…]  ->  x"""
+    return site.args[0] if site.params["map"].is_identity(site.args[0].shape) else None
+
+
+def compose_gathers(site: Site) -> Value | None:
+    """gather(gather(x, inner), outer)  ->  gather(x, inner ∘ outer), and so for iota."""
+    source, *operands = site.args
+    node = made_by(source, gather, iota)
+    if node is None or not site.facts.overwritten.isdisjoint(v for v in node.inputs if v.shape):
+        return None
+    both = maps.compose(site.params["map"], node.params["map"], len(operands))
+    if both.weight > MAX_WEIGHT:
+        return None
+    if node.primitive is gather:
+        return gather(node.inputs[0], both, [*operands, *node.inputs[1:]])
+    if both.guards or not site.params["map"].is_total(source.shape):
+        return None
+    return iota(both.shape, both.indices[0], [*operands, *node.inputs], source.dtype)
+
+
+def scatter_nothing(site: Site) -> Value | None:
+    """Adding zeros, or writing only out of range  ->  the base"""
+    base, updates = site.args[:2]
+    adds_zeros = site.params["combiner"] == "add" and is_zero(updates)
+    return base if adds_zeros or _leads_nowhere(site.params["map"], base.shape) else None
+
+
+def reduce_before_scatter(site: Site) -> Value | None:
+    """An axis that the map ignores is reduced first."""
+    (base, updates, *operands), map, combiner = (
+        site.args,
+        site.params["map"],
+        site.params["combiner"],
+    )
+    kept = sorted(map.used_axes)
+    if combiner in ("set", "place") or len(kept) == len(map.shape):
+        return None
+    shape = tuple(map.shape[k] for k in kept)
+    smaller = map.substitute(shape, dict(zip(kept, maps.axes(shape), strict=True)))
+    ignored = (k for k in range(len(map.shape)) if k not in kept)
+    return scatter(base, reduce(updates, ignored, combiner), smaller, operands, combiner)
+
+
+def scatter_to_gather(site: Site) -> Value | None:
+    """base[m(i)] += u[i]  ->  base + Σ u[m⁻¹(o)], if it touches most of the base.
+
+    The gather fuses with its neighbours and runs in parallel. This is how the reverse of a stencil
+    or a convolution becomes one.
+    """
+    (base, updates, *operands), map, combiner = (
+        site.args,
+        site.params["map"],
+        site.params["combiner"],
+    )
+    size, count = site.type.size, math.prod(map.shape)
+    if combiner not in ("add", "set", "place") or 4 * count <= 3 * size or base.dtype in HALVES:
+        return None
+    inverse = maps.invert(map, base.shape)
+    if math.prod(inverse.shape) > 4 * count or inverse.weight > MAX_WEIGHT:
+        return None
+    if any(x.shape for x in operands) and any(g.operands for g in inverse.guards):
+        return None
+    if combiner != "add":
+        whole = inverse.shape == base.shape and inverse.is_total(map.shape)
+        return gather(updates, inverse, operands) if whole else None
+    total = reduce(gather(updates, inverse, operands), range(len(base.shape), len(inverse.shape)))
+    return total if is_zero(base) else el.add(base, total)
+
+
+IOTA_RULES: list[Rule] = [absorb_operands, trivial_iota]
+GATHER_RULES: list[Rule] = [gather_everything, absorb_operands, gather_nothing, compose_gathers]
+SCATTER_RULES: list[Rule] = [
+    absorb_operands,
+    scatter_nothing,
+    reduce_before_scatter,
+    scatter_to_gather,
+]

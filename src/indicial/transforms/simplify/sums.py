@@ -1,0 +1,78 @@
+"""Rules for reductions."""
+
+import functools
+import math
+
+from indicial.ir.core import Value, Var
+from indicial.ir.types import is_float
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import broadcast_to
+from indicial.primitives.reduction import contract, neutral, reduce
+from indicial.transforms.simplify.site import (
+    Rule,
+    Site,
+    made_by,
+    restricted,
+    varying_axes,
+    widened_to,
+)
+
+SMALLEST_PRODUCT = 6  # Rows, columns and terms below which a sum of products stays a plain loop.
+
+
+def reduce_nothing(site: Site) -> Value | None:
+    """A reduction of no terms  ->  its neutral element"""
+    if 0 not in site.args[0].shape:
+        return None
+    return broadcast_to(neutral(site.params["combiner"], site.type.dtype), site.type.shape)
+
+
+def reduce_broadcast(site: Site) -> Value | None:
+    """Σ_j a[i]  ->  n·a[i], and Σ_j broadcast(a[j])  ->  broadcast(Σ_j a[j])"""
+    (x,), axes, combiner = site.args, site.params["axes"], site.params["combiner"]
+    kept = sorted(varying_axes(x))
+    copies = math.prod(x.shape[k] for k in axes if k not in kept)
+    scales = combiner == "add" and (is_float(x.dtype) or x.dtype.itemsize == 8)
+    if len(kept) == len(x.shape) or (copies > 1 and combiner in ("add", "multiply") and not scales):
+        return None
+    total = reduce(restricted(x, kept), (kept.index(k) for k in axes if k in kept), combiner)
+    remaining = [k for k in range(len(x.shape)) if k not in axes]
+    total = el.multiply(total, copies) if scales else total
+    return widened_to(total, site.type.shape, [remaining.index(k) for k in kept if k not in axes])
+
+
+def fold_contraction(site: Site) -> Value | None:
+    """Σ_k a[i, k] · b[k, j]  ->  contract(a, b), which runs as a matrix product."""
+    (x,), axes = site.args, set(site.params["axes"])
+    node = made_by(x, el.multiply, el.mul0)
+    if node is None or site.params["combiner"] != "add" or not is_float(x.dtype):
+        return None
+    factors: list[Var] = []
+    for factor in node.inputs:
+        inner = made_by(factor, node.primitive)
+        factors += inner.inputs if inner else [factor]
+    for first in factors:
+        left = [f for f in factors if varying_axes(f) <= varying_axes(first)]
+        right = [f for f in factors if f not in left]
+        own, other = varying_axes(first), frozenset().union(*map(varying_axes, right))
+        groups = (own - other, other - own, axes)
+        if axes <= own & other and all(_size(x, group) >= SMALLEST_PRODUCT for group in groups):
+            sides = [sorted(own), sorted(other)]
+            a, b = (
+                functools.reduce(
+                    node.primitive, (restricted(f, side) if f.shape else f for f in fs)
+                )  # type: ignore[arg-type]
+                for fs, side in zip((left, right), sides, strict=True)
+            )
+            kept = sorted((own | other) - axes)
+            remaining = [k for k in range(len(x.shape)) if k not in axes]
+            product = contract(a, b, (*sides, kept), node.primitive is el.mul0)
+            return widened_to(product, site.type.shape, [remaining.index(k) for k in kept])
+    return None
+
+
+def _size(x: Var, axes: "frozenset[int] | set[int]") -> int:
+    return math.prod(x.shape[k] for k in axes)
+
+
+RULES: list[Rule] = [reduce_nothing, reduce_broadcast, fold_contraction]
