@@ -23,13 +23,16 @@ class ShapeError(ValueError):
 class Location(NamedTuple):
     file: str
     line: int
+    label: str = ""  # The name of the operation that the line is part of, if it has one.
 
     @property
     def source(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:
-        place = f'  File "{self.file}", line {self.line}'
+        place = f'  File "{self.file}", line {self.line}' + (
+            f", in {self.label}" if self.label else ""
+        )
         return f"{place}\n    {self.source}" if self.source else place
 
 
@@ -49,9 +52,9 @@ def user_frame() -> FrameType:
     return frame
 
 
-def user_location() -> Location:
+def user_location(label: str = "") -> Location:
     frame = user_frame()
-    return Location(frame.f_code.co_filename, frame.f_lineno)
+    return Location(frame.f_code.co_filename, frame.f_lineno, label)
 
 
 E = TypeVar("E", bound=Exception)

@@ -16,6 +16,7 @@ class Options:
     simplify: bool = True
     fuse: bool = True  # Otherwise every operation is a loop nest of its own.
     threads: int | None = None  # None is whatever `set_num_threads` chose.
+    parallel_work: int = 40_000  # Roughly the fewest operations that are shared among threads.
     check: bool = False  # Validates the program after each pass.
 
     def with_threads(self) -> "Options":

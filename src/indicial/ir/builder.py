@@ -124,7 +124,8 @@ class Builder(Trace):
         if key not in self._shared:
             types = primitive.infer([type_of(v) for v in inputs], **params)
             outputs = tuple(Var(self, type_, primitive.bounds(params)) for type_ in types)
-            node = Node(primitive, inputs, params, outputs, state.location or user_location())
+            location = state.location or user_location(state.label)
+            node = Node(primitive, inputs, params, outputs, location)
             for output in outputs:
                 output.node = node
             self.nodes.append(node)

@@ -202,6 +202,7 @@ class Trace(ABC):
 class _State(threading.local):
     staging: Trace | None = None  # Records the innermost body or jitted function.
     location: Location | None = None  # Set while a pass re-emits a node; else the stack tells.
+    label: str = ""  # Names the user's operation that is being traced.
 
 
 state = _State()
