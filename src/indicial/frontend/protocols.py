@@ -1,0 +1,174 @@
+"""Who serves a NumPy call on `Array`s: NumPy itself if none is traced, and otherwise the library."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from indicial.errors import TraceError, error
+from indicial.frontend.handle import Handle, is_traced, make, overwrite, wrap
+from indicial.frontend.scope import Cell, current
+from indicial.ir.builder import is_sealed
+from indicial.ir.types import DTYPES, HALVES, NDArray
+from indicial.primitives.indexing import gather
+
+
+class Implementation(NamedTuple):
+    """Ours. With `in_scopes` it serves concrete arrays too, inside a transform or a body.
+
+    That is for functions whose results NumPy can't tie to an `Array` there: views, above all.
+    """
+
+    run: Callable[..., Any]
+    in_scopes: bool = False
+
+
+# `library.dispatch` fills these. A ufunc goes by its name and method, so SciPy needn't be imported.
+FUNCTIONS: dict[Callable[..., Any], Implementation] = {}
+UFUNCS: dict[tuple[str, str], Implementation] = {}
+
+_UFUNC_HOMES = {"numpy._core.umath": "numpy", "scipy.special._ufuncs": "scipy.special"}
+_WRITE_TO_FIRST = frozenset(
+    ("at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
+)
+
+
+def call_function(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    name = f"{getattr(function, '__module__', 'numpy.ndarray')}.{function.__name__}"
+    return _serve(name, function, FUNCTIONS.get(function), args, kwargs)
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    name = _qualified_name(ufunc)
+    ours = UFUNCS.get((name, method))
+    if method == "__call__":
+        return _serve(name, ufunc, ours, args, kwargs)
+    return _serve(f"{name}.{method}", getattr(ufunc, method), ours, args, kwargs)
+
+
+def _qualified_name(ufunc: np.ufunc) -> str:
+    for module, public in _UFUNC_HOMES.items():
+        if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
+            return f"{public}.{ufunc.__name__}"
+    return ufunc.__name__
+
+
+def _serve(
+    name: str,
+    function: Callable[..., Any],
+    ours: Implementation | None,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    arrays = list(_arrays_in([args, *kwargs.values()]))
+    traced = any(map(is_traced, arrays))
+    if ours is None and traced:
+        raise unsupported(f"`{name}`")
+    if ours is not None and (traced or (ours.in_scopes and current.scope is not None)):
+        return ours.run(*args, **kwargs)
+    if ours is not None and any(x.dtype in HALVES for x in arrays):
+        try:  # NumPy would accumulate in the half type.
+            return ours.run(*args, **kwargs)
+        except TraceError:
+            pass  # It takes options that we don't.
+    return on_numpy(function, args, kwargs)
+
+
+def unsupported(what: str, kind: type[TraceError] = TraceError) -> TraceError:
+    remedy = (
+        "Write it with supported functions or in index notation. If its arguments are constants, "
+        "compute it outside the transformed function."
+    )
+    return error(kind, f"{what} isn't supported on traced arrays.", remedy)
+
+
+def _arrays_in(tree: Any) -> Iterator[Handle]:
+    if isinstance(tree, Handle):
+        yield tree
+    elif isinstance(tree, list | tuple):
+        for item in tree:
+            yield from _arrays_in(item)
+
+
+def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    if not isinstance(tree, list | tuple):
+        return function(tree)
+    items = [_mapped(function, item) for item in tree]
+    if hasattr(tree, "_make"):
+        return tree._make(items)
+    return tuple(items) if isinstance(tree, tuple) else items
+
+
+def numbers_of(array: Handle) -> NDArray:
+    """A concrete array's memory, read-only unless writing to it is what `write` would do."""
+    storage = array._cell.value
+    assert isinstance(storage, np.ndarray)
+    if array._view is not None:
+        (storage,) = gather.evaluate([storage], map=array._view.map)
+    elif current.scope is None and not is_sealed(storage):
+        return storage
+    storage = storage[...]
+    storage.flags.writeable = False
+    return storage
+
+
+def on_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Calls NumPy on concrete arrays. In a scope it writes to copies, which are then assigned."""
+    targets = {id(x): x for x in _arrays_in(_written(function, args, kwargs))}
+    originals: dict[int, tuple[Any, Any]] = {}  # Holding each array keeps its id unique.
+    copies: dict[int, NDArray] = {}
+
+    def lowered(x: Any) -> Any:
+        given = x
+        if isinstance(x, Handle):
+            given = numbers_of(x)
+            if id(x) in targets and (current.scope is not None or x._view is not None):
+                given = copies.setdefault(id(x), np.array(given))
+            elif x._weak:
+                return given.item()
+        if isinstance(given, np.ndarray):
+            originals[id(given)] = (given, x)
+        return given
+
+    def lifted(x: Any) -> Any:
+        return originals[id(x)][1] if id(x) in originals else from_numpy(x)
+
+    result = function(
+        *_mapped(lowered, args), **{name: _mapped(lowered, x) for name, x in kwargs.items()}
+    )
+    for key, numbers in copies.items():
+        overwrite(targets[key], numbers.astype(targets[key].dtype, copy=False))
+    return _mapped(lifted, result)
+
+
+def from_numpy(x: Any) -> Any:
+    """An `Array` in place of a NumPy array that can be one, so that a traced index can index it."""
+    if type(x) is not np.ndarray or x.dtype not in DTYPES:
+        return x
+    return make(Cell(x, None)) if current.scope is None else wrap(x)
+
+
+def _written(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The arguments that the call may write to."""
+    name = function.__name__
+    in_place = name == "nan_to_num" and not (args[1] if args[1:] else kwargs.get("copy", True))
+    if in_place or name in _WRITE_TO_FIRST:
+        return args[:1] or [kwargs.get(key) for key in ("a", "arr", "dst", "x")]
+    position = None if isinstance(function, np.ufunc) else _position_of_out(function)
+    return [kwargs.get("out"), () if position is None else args[position : position + 1]]
+
+
+@cache
+def _position_of_out(function: Callable[..., Any]) -> int | None:
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # Older NumPy doesn't describe its C functions.
+        return None
+    if "out" not in parameters or parameters["out"].kind is inspect.Parameter.KEYWORD_ONLY:
+        return None
+    return list(parameters).index("out")
