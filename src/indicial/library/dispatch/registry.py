@@ -1,0 +1,154 @@
+"""Enters our functions under NumPy's, and turns a call on NumPy's signature into one on ours."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter, Signature
+from typing import Any, TypeVar
+
+import numpy as np
+
+from indicial.errors import ShapeError, TraceError, error
+from indicial.frontend import protocols
+from indicial.frontend.array import Array
+from indicial.frontend.handle import as_array, is_weak, value_of, wrap
+from indicial.frontend.promotion import broadcast_shapes, where
+from indicial.ir.types import HALVES, DType, widened
+
+F = TypeVar("F", bound=Callable[..., Any])
+ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
+
+
+def implements(*functions: Any, in_scopes: bool = False) -> Callable[[F], F]:
+    """Makes the decorated function serve NumPy's `functions` on traced arrays.
+
+    It takes NumPy's required arguments by position, and those of its options that it supports by
+    name: any other that a user sets is an error. A parameter annotated `Array` is given one, and
+    `out` is dealt with here.
+    """
+
+    def register(ours: F) -> F:
+        for function in functions:
+            run = functools.partial(_call, function, ours)
+            protocols.FUNCTIONS[function] = protocols.Implementation(run, in_scopes)
+        return ours
+
+    return register
+
+
+def gives_views(*functions: Any) -> Callable[[F], F]:
+    """`implements`, for functions whose results write through to their argument."""
+    return implements(*functions, in_scopes=True)
+
+
+def strong(x: Any) -> Array:
+    """An array whose dtype counts in promotion, as `np.asarray` makes of a Python number."""
+    return wrap(value_of(x)) if is_weak(x) else as_array(x)
+
+
+def _call(function: Any, ours: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    own = _signature(ours)
+    assert own is not None
+    if (theirs := _signature(function)) is not None:
+        args, kwargs = _by_role(theirs, own, args, kwargs)
+    out = None if "out" in own.parameters else kwargs.pop("out", None)
+    name = f"{function.__module__}.{function.__name__}"
+    if not any(p.kind is p.VAR_KEYWORD for p in own.parameters.values()):
+        refuse(name, {key: x for key, x in kwargs.items() if key not in own.parameters})
+    bound = own.bind(*args, **kwargs)
+    for key, x in bound.arguments.items():
+        parameter = own.parameters[key]
+        if parameter.annotation is Array and parameter.kind is parameter.VAR_POSITIONAL:
+            bound.arguments[key] = tuple(map(strong, x))
+        elif parameter.annotation is Array or (
+            parameter.annotation == Array | None and x is not None
+        ):
+            bound.arguments[key] = strong(x)
+    result = ours(*bound.args, **bound.kwargs)
+    return result if out is None else store(out, result, exact=True)
+
+
+@functools.cache
+def _signature(function: Any) -> Signature | None:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Older NumPy doesn't describe its C functions, so ours keep their order.
+        return None
+
+
+def _by_role(
+    theirs: Signature, own: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The required arguments, and the options but for those we lack that are left as they are."""
+    required: list[Any] = []
+    options: dict[str, Any] = {}
+    for name, x in theirs.bind(*args, **kwargs).arguments.items():
+        kind, default = theirs.parameters[name].kind, theirs.parameters[name].default
+        if kind is Parameter.VAR_POSITIONAL:
+            required += x
+        elif kind is Parameter.VAR_KEYWORD:
+            options |= x
+        elif kind is Parameter.POSITIONAL_ONLY or default is Parameter.empty:
+            required.append(x)
+        elif x is not ABSENT and (name in own.parameters or not _is_same(x, default)):
+            options[name] = x
+    return tuple(required), options
+
+
+def _is_same(x: Any, default: Any) -> bool:
+    return x is default or (type(x) is type(default) and x == default)
+
+
+def refuse(name: str, options: Mapping[str, Any]) -> None:
+    """Raises if there are any options, which the function called `name` doesn't support."""
+    for key, x in options.items():
+        shown = f"{key}={x!r}" if isinstance(x, str | bool | int | None) else f"{key}="
+        cause = f"`{name}` doesn't support `{shown}` on traced arrays."
+        raise error(TraceError, cause, "Leave that argument out.")
+
+
+def one_of(name: str, given: Any, *allowed: Any) -> None:
+    """Checks an option whose every value is supported."""
+    if given not in allowed:
+        raise error(ValueError, f"`{name}` is {given!r}.", f"Use one of {allowed}.")
+
+
+def writable(target: Any) -> Array:
+    if not isinstance(target, Array):
+        raise error(
+            TraceError,
+            "A plain NumPy array can't hold a traced value.",
+            "Make the array with `ix.zeros`, or wrap it in `ix.asarray`. Or write `a = a + b` "
+            "instead of `a += b`.",
+        )
+    return target
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    """NumPy's casting rules, under which bfloat16 is a float like any other."""
+    if casting == "same_kind" and target in HALVES:
+        target = widened(target)
+    if not np.can_cast(source, target, casting):
+        cause = f"{source} can't be cast to {target} under the rule {casting!r}."
+        raise error(TypeError, cause, "Convert it with `astype`, or use a wider dtype.")
+
+
+def store(
+    out: Any, result: Array, casting: Any = "same_kind", mask: Any = True, *, exact: bool = False
+) -> Array:
+    """Assigns `result` to `out` where `mask` holds. Unless `exact`, it may be broadcast."""
+    target = writable(out)
+    shape = result.shape if exact else broadcast_shapes(result.shape, np.shape(mask), target.shape)
+    if shape != target.shape:
+        cause = f"The result has the shape {shape}, but its target has {target.shape}."
+        raise error(ShapeError, cause, "Give the target the result's shape.")
+    check_cast(result.dtype, target.dtype, casting)
+    target[...] = result if mask is True else where(as_mask(mask), result.astype(out.dtype), target)
+    return target
+
+
+def as_mask(mask: Any) -> Array:
+    array = as_array(mask)
+    if array.dtype != bool:
+        raise error(TypeError, f"`where=` has the dtype {array.dtype}.", "Give it booleans.")
+    return array
