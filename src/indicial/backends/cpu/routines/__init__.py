@@ -1,0 +1,67 @@
+"""Native code for the primitives that are library calls.
+
+Each is written by the function with its name, from a `Writer`, a `Buffer` for each operand and
+result, and the primitive's parameters.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from indicial.backends.cpu.assembly import Function, Module
+from indicial.backends.cpu.routines import lapack, rows
+from indicial.backends.cpu.routines.writer import Buffer, Writer
+from indicial.ir.types import Type
+from indicial.primitives.routine import Routine
+
+__all__ = ["NativeRoutine", "emit_routine"]
+
+_WRITERS: dict[str, Callable[..., None]] = {
+    "argsort": rows.argsort,
+    "cumulative_sum": rows.cumulative_sum,
+    "largest": rows.largest,
+    "cholesky": lapack.cholesky,
+    "determinant": lapack.determinant,
+    "eigh": lapack.eigh,
+    "lu": lapack.lu,
+    "qr": lapack.qr,
+    "solve": lapack.solve,
+    "solve_triangular": lapack.solve_triangular,
+    "svd": lapack.svd,
+}
+
+# From this many elements BLAS may start threads of its own, which ours would only get in the way of.
+_THREADED_BY_BLAS = 1024
+
+
+class NativeRoutine(NamedTuple):
+    name: str
+    scratch_bytes: int
+    symbols: dict[str, int]  # The outside functions that it calls, and their addresses.
+    reentrant: bool  # Whether to run it on several threads at once, each with its own scratch.
+
+
+def emit_routine(
+    module: Module,
+    primitive: Routine,
+    operands: Sequence[Type],
+    results: Sequence[Type],
+    params: dict[str, Any],
+) -> NativeRoutine:
+    """Defines `void @name(ptr operand…, ptr result…, ptr scratch)` for one application.
+
+    The arrays are C-ordered, and no result overlaps an operand.
+    """
+    types = (*operands, *results)
+    variant = repr((list(map(str, types)), sorted(params.items()))).encode()
+    name = f"indicial.{primitive.name}.{hashlib.blake2b(variant, digest_size=8).hexdigest()}"
+    pointers = [f"%array{k}" for k in range(len(types))]
+    parameters = ", ".join(f"ptr {pointer}" for pointer in (*pointers, "%scratch"))
+    code = Function(module, f"define internal void @{name}({parameters}) nounwind noinline")
+    writer = Writer(code)
+    arrays = (Buffer(code, pointer, *type_) for pointer, type_ in zip(pointers, types, strict=True))
+    _WRITERS[primitive.name](writer, *arrays, **params)
+    code.do("ret void")
+    module.require(name, lambda: str(code))
+    reentrant = not writer.symbols or max(type_.size for type_ in types) < _THREADED_BY_BLAS
+    return NativeRoutine(name, writer.scratch_bytes, writer.symbols, reentrant)

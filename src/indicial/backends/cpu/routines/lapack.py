@@ -1,0 +1,205 @@
+"""Routines that call SciPy's LAPACK and BLAS, on float64.
+
+Fortran reads a C-ordered matrix as its transpose. Where the orientation could change pivots or
+signs, the matrix is copied into column order, so that the results are NumPy's.
+"""
+
+import ctypes
+from functools import cache
+from importlib import import_module
+
+import numpy as np
+
+from indicial.backends.cpu.routines.writer import Buffer, Writer, as_index
+from indicial.backends.cpu.values import FLOAT64, INT32, Value, select
+from indicial.errors import error
+
+CHARACTER = np.dtype(np.uint8)
+STRIP = 16  # The rows that a transposing copy walks together, to use all of each cache line.
+BLOCK = 64  # No LAPACK blocks its QR more widely, so this many columns of workspace are enough.
+
+
+@cache
+def _address(name: str) -> int:
+    library = "cython_blas" if name == "dtrsm" else "cython_lapack"
+    capsule = import_module(f"scipy.linalg.{library}").__pyx_capi__[name]
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    signature = get_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    return int(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
+
+
+def _checked(size: int) -> int:
+    if size >= 2**31:
+        cause = "The matrix is too large for LAPACK, which counts in 32 bits."
+        raise error(MemoryError, cause, "Use an iterative method, or work in blocks.")
+    return size
+
+
+def _call(w: Writer, name: str, *arguments: Buffer | str | float) -> None:
+    """Fortran takes every argument by address."""
+
+    def stored(argument: Buffer | str | float) -> Buffer:
+        if isinstance(argument, Buffer):
+            return argument
+        if isinstance(argument, str):
+            return w.variable(ord(argument), CHARACTER)
+        if isinstance(argument, int):
+            return w.variable(_checked(argument), INT32)
+        return w.variable(argument, FLOAT64)
+
+    symbol = f"ix_lapack_{name}"
+    w.symbols[symbol] = _address(name)
+    w.code.call("void", symbol, [f"ptr {stored(argument).pointer}" for argument in arguments])
+
+
+def _status(w: Writer, name: str, *arguments: Buffer | str | float) -> Value:
+    info = w.variable(0, INT32)
+    _call(w, name, *arguments, info)
+    return as_index(info[0])
+
+
+def _transpose(w: Writer, target: Buffer, source: Buffer) -> None:
+    rows, columns = source.shape
+    with (
+        w.range(0, rows, STRIP) as first,
+        w.range(0, columns) as j,
+        w.range(first, (first + STRIP).at_most(rows)) as i,
+    ):
+        target[j * rows + i] = source[i * columns + j]
+
+
+def _by_columns(w: Writer, matrix: Buffer) -> Buffer:
+    copy = w.scratch(FLOAT64, *matrix.shape[::-1])
+    _transpose(w, copy, matrix)
+    return copy
+
+
+def _is_finite(w: Writer, array: Buffer) -> Value:
+    """The iterative methods can run for ever on a matrix that isn't."""
+    faults = w.variable(0)
+    with w.range(0, array.size) as i:
+        faults[0] |= as_index(~(abs(array[i]) < np.inf))
+    return faults[0].equals(0)
+
+
+def _void_on_failure(w: Writer, info: Buffer, *results: Buffer) -> None:
+    with w.when(info[0].differs(0), rare=True):
+        for result in results:
+            w.fill(result, np.nan)
+
+
+def _keep_zeros(w: Writer, x: Buffer, b: Buffer) -> None:
+    rows, columns = b.shape
+    with w.range(0, columns) as j:
+        zeros = w.variable(0)
+        with w.forever() as leave_if:
+            leave_if(zeros[0] >= rows)
+            leave_if(b[zeros[0] * columns + j].differs(0))
+            zeros[0] += 1
+        with w.when(zeros[0] >= rows), w.range(0, rows) as i:
+            x[i * columns + j] = 0
+
+
+def lu(w: Writer, a: Buffer, factors: Buffer, pivots: Buffer) -> None:
+    n = a.shape[0]
+    _transpose(w, factors, a)
+    _status(w, "dgetrf", n, n, factors, n, pivots)
+    with w.range(0, n) as i:
+        pivots[i] -= 1
+
+
+def solve(
+    w: Writer, _: Buffer, b: Buffer, factors: Buffer, pivots: Buffer, x: Buffer, **options: bool
+) -> None:
+    n, count = b.shape
+    columns, swaps = _by_columns(w, b), w.scratch(INT32, n)
+    with w.range(0, n) as i:  # An idle lane's pivots are rubbish, which LAPACK would trust.
+        swaps[i] = pivots[i].at_least(0).at_most(n - 1) + 1
+    _status(w, "dgetrs", "NT"[options["transposed"]], n, count, factors, n, swaps, columns, n)
+    _transpose(w, x, columns)
+    if options["keeps_zeros"]:
+        _keep_zeros(w, x, b)
+
+
+def solve_triangular(w: Writer, a: Buffer, b: Buffer, x: Buffer, **options: bool) -> None:
+    """In Fortran's eyes this is xᵀ aᵀ = bᵀ."""
+    n, count = b.shape
+    x.copy_from(b)
+    flags = "LU"[options["lower"]], "NT"[options["transposed"]], "NU"[options["unit_diagonal"]]
+    _call(w, "dtrsm", "R", *flags, count, n, 1.0, a, n, x, count)
+    if options["keeps_zeros"]:
+        _keep_zeros(w, x, b)
+
+
+def determinant(w: Writer, a: Buffer, sign: Buffer, value: Buffer, *, logarithm: bool) -> None:
+    n = a.shape[0]
+    factors, pivots = w.scratch(FLOAT64, n, n), w.scratch(INT32, n)
+    lu(w, a, factors, pivots)
+    signs, logs, zeros = w.variable(1, FLOAT64), w.variable(0, FLOAT64), w.variable(0)
+    with w.range(0, n) as i:
+        pivot = factors[i * (n + 1)]
+        signs[0] = select((pivot < 0) ^ as_index(pivots[i]).differs(i), -signs[0], signs[0])
+        logs[0] += abs(pivot).intrinsic("log")
+        zeros[0] += as_index(pivot.equals(0))
+    sign[0], logs[0] = select(zeros[0] > 0, 0, signs[0]), select(zeros[0] > 0, -np.inf, logs[0])
+    value[0] = logs[0] if logarithm else sign[0] * logs[0].intrinsic("exp")
+
+
+def cholesky(w: Writer, a: Buffer, info: Buffer, lower: Buffer) -> None:
+    n = a.shape[0]
+    columns = w.scratch(FLOAT64, n, n)
+    columns.copy_from(a)
+    info[0] = _status(w, "dpotrf", "L", n, columns, n)
+    _transpose(w, lower, columns)
+    with w.range(0, n) as i, w.range(i + 1, n) as j:
+        lower[i * n + j] = 0
+    _void_on_failure(w, info, lower)
+
+
+def eigh(w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, vectors: bool) -> None:
+    from scipy.linalg.lapack import dsyevd_lwork
+
+    n = a.shape[0]
+    _checked(2 * (n + 2) ** 2 * vectors)  # The workspace's size, before the query overflows.
+    floats, integers, _ = map(int, dsyevd_lwork(n, compute_v=vectors, lower=True))
+    workspace = w.scratch(FLOAT64, floats), floats, w.scratch(INT32, integers), integers
+    columns = w.scratch(FLOAT64, n, n)
+    columns.copy_from(a)
+    info[0] = 1
+    with w.when(_is_finite(w, a)):
+        info[0] = _status(w, "dsyevd", "NV"[vectors], "L", n, columns, n, values, *workspace)
+    for basis in bases:
+        _transpose(w, basis, columns)
+    _void_on_failure(w, info, values, *bases)
+
+
+def qr(w: Writer, a: Buffer, q: Buffer, r: Buffer, *, full: bool) -> None:
+    (m, n), width = a.shape, q.shape[1]
+    reflections, longest = min(m, n), max(n, width)
+    columns, scales = w.scratch(FLOAT64, longest, m), w.scratch(FLOAT64, reflections)
+    workspace = w.scratch(FLOAT64, longest * BLOCK), longest * BLOCK
+    _transpose(w, columns, a)
+    _status(w, "dgeqrf", m, n, columns, m, scales, *workspace)
+    with w.range(0, width) as i, w.range(0, n) as j:
+        r[i * n + j] = select(i <= j, columns[j * m + i], 0)
+    _status(w, "dorgqr", m, width, reflections, columns, m, scales, *workspace)
+    _transpose(w, q, Buffer(w.code, columns.pointer, FLOAT64, (width, m)))
+
+
+def svd(w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, **options: bool) -> None:
+    from scipy.linalg.lapack import dgesdd_lwork
+
+    (m, n), vectors, full = a.shape, options["vectors"], options["full"]
+    _checked(5 * min(m, n) ** 2 * vectors)
+    floats = int(dgesdd_lwork(m, n, compute_uv=vectors, full_matrices=full)[0])
+    workspace = w.scratch(FLOAT64, floats), floats, w.scratch(INT32, 8 * min(m, n))
+    shapes = [basis.shape for basis in bases] or [(1, 1), (1, 1)]
+    u, vt = (w.scratch(FLOAT64, *shape[::-1]) for shape in shapes)
+    job, outputs = "SA"[full] if vectors else "N", (values, u, u.shape[1], vt, vt.shape[1])
+    info[0] = 1
+    with w.when(_is_finite(w, a)):
+        info[0] = _status(w, "dgesdd", job, m, n, _by_columns(w, a), m, *outputs, *workspace)
+    for basis, columns in zip(bases, (u, vt), strict=False):
+        _transpose(w, basis, columns)
+    _void_on_failure(w, info, values, *bases)

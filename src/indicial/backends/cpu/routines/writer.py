@@ -1,0 +1,109 @@
+"""Arrays, variables and loops over LLVM text, so that a routine reads as its algorithm."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from indicial.backends.cpu.assembly import Function, Operand, constant, element_type
+from indicial.backends.cpu.values import INT64, Value
+from indicial.index.maps import Shape
+from indicial.ir.types import DType, Type
+
+Index: TypeAlias = Value | int
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A C-ordered array in memory, read and written by flat position."""
+
+    code: Function
+    pointer: str
+    dtype: DType
+    shape: Shape
+
+    @property
+    def size(self) -> int:
+        return Type(self.dtype, self.shape).size
+
+    def at(self, index: Index) -> "Buffer":
+        """The memory from an element on."""
+        address = f"getelementptr {element_type(self.dtype)}, ptr {self.pointer}, i64 {_name(index)}"
+        return replace(self, pointer=self.code.let(address))
+
+    def load(self, index: Index, lanes: int) -> Value:
+        operand, source = Operand("", self.dtype, lanes), self.at(index).pointer
+        name = self.code.let(f"load {operand.type}, ptr {source}, align {self.dtype.itemsize}")
+        return Value(self.code, operand._replace(name=name))
+
+    def __getitem__(self, index: Index) -> Value:
+        return self.load(index, 1)
+
+    def __setitem__(self, index: Index, value: Value | float) -> None:
+        stored = value if isinstance(value, Value) else constant(value, self.dtype)
+        self.code.do(f"store {stored}, ptr {self.at(index).pointer}")
+
+    def copy_from(self, source: "Buffer") -> None:
+        size = f"i64 {source.size * source.dtype.itemsize}"
+        arguments = [f"ptr {self.pointer}", f"ptr {source.pointer}", size, "i1 false"]
+        self.code.call("void", "llvm.memcpy.p0.p0.i64", arguments)
+
+
+class Writer:
+    """One routine being written, with the scratch memory and outside functions that it needs."""
+
+    def __init__(self, code: Function) -> None:
+        self.code = code
+        self.scratch_bytes = 0
+        self.symbols: dict[str, int] = {}
+
+    def scratch(self, dtype: DType, *shape: int) -> Buffer:
+        pointer = self.code.let(f"getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}")
+        self.scratch_bytes += -(-Type(dtype, shape).nbytes // ALIGNMENT) * ALIGNMENT
+        return Buffer(self.code, pointer, dtype, shape)
+
+    def variable(self, first: Value | float, dtype: DType = INT64) -> Buffer:
+        """One element on the stack, which becomes a register unless its address is passed on."""
+        dtype = first.dtype if isinstance(first, Value) else dtype
+        variable = Buffer(self.code, self.code.slot(element_type(dtype)), dtype, ())
+        variable[0] = first
+        return variable
+
+    def fill(self, array: Buffer, value: float) -> None:
+        with self.range(0, array.size) as i:
+            array[i] = value
+
+    def when(self, condition: Value, *, rare: bool = False) -> AbstractContextManager[None]:
+        return self.code.when(condition.name, rare=rare)
+
+    @contextmanager
+    def range(self, start: Index, stop: Index, step: int = 1) -> Iterator[Value]:
+        with self.code.count(_name(start), _name(stop), step) as counter:
+            yield Value(self.code, Operand(counter, INT64))
+
+    @contextmanager
+    def forever(self) -> Iterator[Callable[[Value], None]]:
+        """Repeats the enclosed code. It is given a function that leaves if a condition holds."""
+        code = self.code
+        top, after = code.fresh("again"), code.fresh("after")
+
+        def leave_if(condition: Value) -> None:
+            onward = code.fresh("onward")
+            code.do(f"br {condition}, label %{after}, label %{onward}")
+            code.start(onward)
+
+        code.do(f"br label %{top}")
+        code.start(top)
+        yield leave_if
+        code.do(f"br label %{top}")
+        code.start(after)
+
+
+def _name(index: Index) -> str:
+    return index.name if isinstance(index, Value) else str(index)
+
+
+def as_index(value: Value) -> Value:
+    """A narrower integer that isn't negative, or a bool, as an `i64`."""
+    return value.named(value.name, INT64) if value.width == 64 else value.convert("zext", INT64)

@@ -1,0 +1,66 @@
+"""Extremes together with their positions."""
+
+import operator
+from typing import Any, NamedTuple
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from indicial.errors import error
+from indicial.frontend.array import Array
+from indicial.frontend.bodies import fused
+from indicial.frontend.handle import value_of, wrap
+from indicial.index import maps
+from indicial.index.maps import IndexMap
+from indicial.ir.core import Value
+from indicial.primitives.indexing import gather, permute, read
+from indicial.primitives.reduction import first_winner
+from indicial.primitives.sorting import largest
+
+__all__ = ["max_and_argmax", "min_and_argmin", "top_k"]
+
+
+class Ranked(NamedTuple):
+    values: Array
+    indices: Array
+
+
+def _extreme(x: Any, axis: int, combiner: str) -> Ranked:
+    value = value_of(x)
+    axis = normalize_axis_index(axis, len(value.shape))
+    if value.shape[axis] == 0:
+        cause = f"The {combiner} is sought along axis {axis}, which is empty."
+        raise error(ValueError, cause, "Pass an array with at least one element along it.")
+    return Ranked(*map(wrap, fused(lambda: first_winner(value, [axis], combiner))))
+
+
+def max_and_argmax(x: Any, axis: int = -1) -> Ranked:
+    """The largest values along an axis, and where each first occurs. A NaN wins, as in NumPy."""
+    return _extreme(x, axis, "maximum")
+
+
+def min_and_argmin(x: Any, axis: int = -1) -> Ranked:
+    """The smallest values along an axis, and where each first occurs. A NaN wins, as in NumPy."""
+    return _extreme(x, axis, "minimum")
+
+
+def top_k(x: Any, k: int, axis: int = -1, sorted: bool = True) -> Ranked:
+    """The `k` largest values along an axis and their indices, from the largest down.
+
+    Among equals the lowest index comes first, and a NaN is larger than any number. It takes one
+    pass over the data. `sorted=False` allows any order, and costs the same.
+    """
+    value, k = value_of(x), operator.index(k)
+    rank = len(value.shape)
+    axis = normalize_axis_index(axis, rank)
+    if not 0 <= k <= (length := value.shape[axis]):
+        cause = f"`top_k` is asked for {k} elements, along an axis of {length}."
+        raise error(ValueError, cause, f"Give a `k` from 0 to {length}.")
+
+    def work() -> list[Value]:
+        rows = permute(value, (*range(axis), *range(axis + 1, rank), axis))
+        indices = permute(largest(rows, k), (*range(axis), rank - 1, *range(axis, rank - 1)))
+        at = maps.axes(indices.shape)
+        chosen = IndexMap(indices.shape, (*at[:axis], read(0, indices, at), *at[axis + 1 :]))
+        return [gather(value, chosen, [indices]), indices]
+
+    return Ranked(*map(wrap, fused(work)))

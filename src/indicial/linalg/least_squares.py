@@ -1,0 +1,137 @@
+"""Rank, the pseudo-inverse and least squares, all from the singular values."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from indicial.errors import error
+from indicial.frontend.array import Array
+from indicial.frontend.custom import custom_jvp
+from indicial.frontend.handle import as_array, value_of, wrap
+from indicial.frontend.promotion import converted
+from indicial.ir.core import Value, concrete
+from indicial.ir.types import FLOAT64, INT64, DType
+from indicial.linalg.decompositions import singular
+from indicial.linalg.stacks import compute, float_dtype, is_empty, matrices
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import broadcast_to, gather, reshape
+from indicial.primitives.linalg.matrix import Matrix
+from indicial.primitives.reduction import dropping, reduce, reduce_all
+
+_UNSET: Any = object()
+
+
+def _rounding_level(a: Array, dtype: DType) -> float:
+    return max(a.shape[-2:]) * float(ml_dtypes.finfo(dtype).eps)
+
+
+def _significant(values: Value, tolerance: Any, *, relative: bool = True) -> Value:
+    """Which singular values are above a tolerance, of which each matrix may have its own."""
+    last = [len(values.shape) - 1]
+    floor = broadcast_to(converted(tolerance, FLOAT64), values.shape[:-1])
+    if relative:
+        floor = el.multiply(floor, reduce(values, last, "maximum"))
+    return el.less(gather(floor, dropping(values.shape, last)), values)
+
+
+def _count(flags: Value) -> Value:
+    return reduce(el.cast(flags, INT64), [len(flags.shape) - 1])
+
+
+def _only_one(first: str, second: str) -> ValueError:
+    return error(ValueError, f"Both `{first}` and `{second}` are given.", "Give only one of them.")
+
+
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
+    """How many singular values exceed `tol`, or `rtol` times the largest.
+
+    By default `rtol` is the longer side times the dtype's epsilon.
+    """
+    if tol is not None and rtol is not None:
+        raise _only_one("tol", "rtol")
+    array = as_array(A)
+    if array.ndim < 2:
+        return wrap(el.cast(reduce_all(value_of(array != 0), "maximum"), INT64))
+    if tol is None and rtol is None:
+        rtol = _rounding_level(array, float_dtype(array))
+
+    def work(a: Matrix) -> list[Value]:
+        fixed = Matrix(el.stop_gradient((a.mirrored() if hermitian else a).value))
+        values = singular(fixed, vectors=False)[0]
+        return [_count(_significant(values, rtol if tol is None else tol, relative=tol is None))]
+
+    return compute(work, matrices(array, "matrix_rank", square=hermitian))[0]
+
+
+@custom_jvp
+def _pseudo_inverse(a: Array, rtol: Array) -> Array:
+    values, left, right = singular(Matrix(value_of(a)))
+    v, inverses = Matrix(right).T, el.where(_significant(values, rtol), el.divide(1, values), 0)
+    return wrap(((v * v.by_column(inverses)) @ Matrix(left).T).value)
+
+
+@_pseudo_inverse.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Golub and Pereyra's rule, which unlike the SVD's holds where singular values coincide."""
+    result = _pseudo_inverse(*primals)
+    a, p, da = (Matrix(value_of(x)) for x in (primals[0], result, tangents[0]))
+    wide = a.shape[-2] < a.shape[-1]  # Working on the tall form keeps every square small.
+    a, p, da = (x.T if wide else x for x in (a, p, da))
+    left, right = p @ p.T @ da.T, da.T @ p.T @ p
+    dp = left + right - (p @ da + left @ a) @ p - p @ a @ right
+    return result, wrap((dp.T if wide else dp).value)
+
+
+def _pinv(a: Matrix, rtol: Any) -> Matrix:
+    if is_empty(a):
+        return a.T
+    return Matrix(value_of(_pseudo_inverse(wrap(a.value), wrap(converted(rtol, FLOAT64)))))
+
+
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Array:
+    """The pseudo-inverse, with singular values up to `rcond` times the largest taken as 0.
+
+    `rcond` is 1e-15 by default. `rtol` is the same option, for which None means the longer side
+    times the dtype's epsilon. The derivative is that among matrices of the same rank.
+    """
+    array = matrices(a, "pinv", square=hermitian)
+    if rcond is not None and rtol is not _UNSET:
+        raise _only_one("rcond", "rtol")
+    if rtol is _UNSET:
+        rtol = 1e-15 if rcond is None else rcond
+    elif rtol is None:
+        rtol = _rounding_level(array, float_dtype(array))
+    return compute(lambda a: [_pinv(a.mirrored() if hermitian else a, rtol).value], array)[0]
+
+
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
+    """The shortest x that minimises `norm(a @ x - b)`; the squared residuals; rank; singular values.
+
+    As in NumPy, the residuals are empty unless `a` is tall and of full rank. Under `jit` and `vmap`
+    a shape can't depend on the rank, so there a tall matrix always has them.
+    """
+    a, b = matrices(a, "lstsq"), as_array(b)
+    (m, n), columns = a.shape[-2:], b.shape[1:] or (1,)
+    if a.ndim != 2 or b.ndim > 2 or b.shape[:1] != (m,):
+        raise error(
+            np.linalg.LinAlgError,
+            f"`lstsq` was given a matrix of shape {a.shape} and a right side of {b.shape}.",
+            "Give it one matrix, and a vector or matrix with as many rows. `vmap` does many.",
+        )
+    if rcond is None:
+        rcond = _rounding_level(a, FLOAT64)
+    elif isinstance(rcond, int | float) and rcond < 0:
+        rcond = float(np.finfo(FLOAT64).eps)
+
+    def work(a: Matrix, right: Matrix) -> list[Value]:
+        right = Matrix(reshape(right.value, (m, *columns)))
+        x, values = _pinv(a, rcond) @ right, singular(a, vectors=False)[0]
+        rank, misfit = _count(_significant(values, rcond)), a @ x - right
+        deficient = (known := concrete(rank)) is not None and known < n
+        residuals = np.zeros(0) if m <= n or deficient else misfit.column_dots(misfit)
+        solution = reshape(x.value, (n, *b.shape[1:]))
+        return [solution, residuals, el.cast(rank, np.dtype(np.int32)), values]
+
+    x, residuals, rank, values = compute(work, a, b)
+    return x, residuals, rank, values

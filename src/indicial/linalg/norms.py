@@ -1,0 +1,110 @@
+"""Norms of vectors and matrices. Each has slope 0 where it is 0."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from indicial.errors import error
+from indicial.frontend.array import Array
+from indicial.frontend.bodies import fused
+from indicial.frontend.handle import as_array, value_of, wrap
+from indicial.ir.core import Value
+from indicial.ir.types import FLOAT64, widened
+from indicial.linalg.decompositions import singular
+from indicial.linalg.stacks import float_dtype
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import permute, reshape
+from indicial.primitives.linalg.matrix import Matrix
+from indicial.primitives.reduction import reduce
+
+Axes = tuple[int, ...]
+Order = float | str | None
+
+FUSED_FROM = 1 << 16  # Below this many elements, the temporaries cost less than one eager call.
+
+
+def _extreme(magnitudes: Value, axes: Sequence[int], largest: bool) -> Value:
+    if all(magnitudes.shape[k] for k in axes):
+        return reduce(magnitudes, axes, "maximum" if largest else "minimum")
+    if largest:
+        return reduce(magnitudes, axes)
+    raise error(ValueError, "This norm is the least of no numbers.", "Pass a non-empty array.")
+
+
+def _of_vectors(x: Value, axes: Axes, order: Order) -> Value:
+    if isinstance(order, str):
+        raise error(ValueError, f"Vectors have no norm of order {order!r}.", "Give a number.")
+    if order == 0:
+        return reduce(el.cast(el.not_equal(x, 0), x.dtype), axes)
+    if order == 1:
+        return reduce(el.absolute(x), axes)
+    if order is None or order == 2:
+        total = reduce(el.multiply(x, x), axes)
+        root = el.sqrt(total)
+    elif math.isinf(order):
+        return _extreme(el.absolute(x), axes, order > 0)
+    else:
+        total = reduce(el.power(el.absolute(x), float(order)), axes)
+        root = el.power(total, 1 / float(order))
+    return el.where(el.equal(root, 0), 0, root)
+
+
+def _of_matrices(x: Value, axes: Axes, order: Order) -> Value:
+    if order in (None, "fro", "f"):
+        return _of_vectors(x, axes, 2)
+    others = [k for k in range(len(x.shape)) if k not in axes]
+    rows, columns = len(others), len(others) + 1
+    stack, largest = permute(x, (*others, *axes)), order in (1, 2, math.inf)
+    if order in (1, -1, math.inf, -math.inf):
+        sums = reduce(el.absolute(stack), [rows if order in (1, -1) else columns])
+        return _extreme(sums, [rows], largest)
+    if order in (2, -2, "nuc"):
+        # `absolute` changes no singular value, but gives it the slope 0 at 0.
+        values = el.absolute(singular(Matrix(el.cast(stack, FLOAT64)), vectors=False)[0])
+        return reduce(values, [rows]) if order == "nuc" else _extreme(values, [rows], largest)
+    remedy = 'Use "fro", "nuc", ±1, ±2 or ±inf.'
+    raise error(ValueError, f"Matrices have no norm of order {order!r}.", remedy)
+
+
+def _norm(
+    kind: Callable[[Value, Axes, Order], Value], x: Array, axes: Axes, order: Order, keepdims: bool
+) -> Array:
+    dtype = float_dtype(x)
+
+    def work() -> list[Value]:
+        result = el.cast(kind(el.cast(value_of(x), widened(dtype)), axes, order), dtype)
+        kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
+        return [reshape(result, kept) if keepdims else result]
+
+    return wrap((fused(work) if x.size >= FUSED_FROM else work())[0])
+
+
+def _axes(x: Array, axis: int | Axes | None) -> Axes:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def vector_norm(
+    x: Any, /, *, axis: int | Axes | None = None, keepdims: bool = False, ord: float = 2
+) -> Array:
+    """`sum(abs(x) ** ord) ** (1 / ord)` over the axes. Order 0 counts, and ±inf take extremes."""
+    array = as_array(x)
+    return _norm(_of_vectors, array, _axes(array, axis), ord, keepdims)
+
+
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Array:
+    """The norm of each matrix: "fro", "nuc", ±1 (columns), ±2 (singular values) or ±inf (rows)."""
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+def norm(x: Any, ord: Order = None, axis: int | Axes | None = None, keepdims: bool = False) -> Array:
+    """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
+    array = as_array(x)
+    axes = _axes(array, axis)
+    if len(axes) == 1 or (ord is None and axis is None):
+        return _norm(_of_vectors, array, axes, ord, keepdims)
+    if len(axes) != 2:
+        remedy = "Name one axis or two, or use `vector_norm`."
+        raise error(ValueError, f"`norm` can't be taken over {len(axes)} axes.", remedy)
+    return _norm(_of_matrices, array, axes, ord, keepdims)

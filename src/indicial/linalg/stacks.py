@@ -1,0 +1,58 @@
+"""From users' arrays to the stacks of float64 matrices that the routines take, and back.
+
+NumPy too computes in float64 whatever it is given, and rounds the results.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.errors import error
+from indicial.frontend.array import Array
+from indicial.frontend.bodies import fused
+from indicial.frontend.handle import as_array, value_of, wrap
+from indicial.frontend.promotion import result_type
+from indicial.ir.core import Value
+from indicial.ir.types import FLOAT64, DType, is_float
+from indicial.primitives import elementwise as el
+from indicial.primitives.checks import check
+from indicial.primitives.linalg.matrix import Matrix
+
+LONG_STACK = 32  # Beyond this many matrices, eager work runs as one call, which may be compiled.
+
+
+def matrices(a: Any, function: str, *, square: bool = False) -> Array:
+    array = as_array(a)
+    if array.ndim < 2 or (square and array.shape[-1] != array.shape[-2]):
+        wanted = "a square matrix" if square else "a matrix"
+        raise error(
+            np.linalg.LinAlgError,
+            f"`{function}` needs {wanted}, and was given the shape {array.shape}.",
+            "The last two axes are the matrix, and any before them are a batch.",
+        )
+    return array
+
+
+def float_dtype(*arrays: Array) -> DType:
+    return result_type(*(x.dtype if is_float(x.dtype) else FLOAT64 for x in arrays))
+
+
+def compute(work: Callable[..., Sequence[Value]], *arrays: Array) -> list[Array]:
+    """Gives `work` the arrays as float64 `Matrix`es, and rounds its floats to their dtype."""
+    dtype = float_dtype(*arrays)
+
+    def run() -> list[Value]:
+        results = work(*(Matrix(el.cast(value_of(x), FLOAT64)) for x in arrays))
+        return [el.cast(x, dtype) if is_float(x.dtype) else x for x in results]
+
+    return list(map(wrap, fused(run) if math.prod(arrays[0].shape[:-2]) > LONG_STACK else run()))
+
+
+def is_empty(a: Matrix) -> bool:
+    return 0 in a.shape[-2:]
+
+
+def fail_if(failed: Value, cause: str, remedy: str) -> None:
+    check(failed, 0, 0, np.linalg.LinAlgError, cause, remedy)

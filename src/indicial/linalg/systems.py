@@ -1,0 +1,149 @@
+"""Square linear systems, inverses and determinants."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from indicial.errors import ShapeError, error
+from indicial.frontend.array import Array
+from indicial.frontend.handle import as_array, value_of, wrap
+from indicial.frontend.promotion import broadcast_shapes
+from indicial.ir.core import Value
+from indicial.ir.types import FLOAT64, Type
+from indicial.linalg.stacks import compute, fail_if, is_empty, matrices
+from indicial.primitives import elementwise as el
+from indicial.primitives.checks import check
+from indicial.primitives.indexing import broadcast_to, full, permute, reshape
+from indicial.primitives.linalg import solvers
+from indicial.primitives.linalg.determinant import determinant
+from indicial.primitives.linalg.matrix import Matrix
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _require_regular(pivots: Value) -> None:
+    remedy = "Use `lstsq` or `pinv`, or add a small multiple of the identity."
+    fail_if(el.equal(pivots, 0), "Singular matrix.", remedy)
+
+
+def _by_lu(a: Matrix, b: Matrix) -> Value:
+    factors = solvers.lu(a.value)
+    _require_regular(factors.diagonal())
+    return solvers.solve(a.value, b.value, factors) if b.shape[-1] else b.value
+
+
+def _solved(function: str, method: Callable[[Matrix, Matrix], Value], a: Any, b: Any) -> Array:
+    """Lines up `b` with `a` as NumPy does, for a method that needs their batches alike."""
+    a, b = matrices(a, function, square=True), as_array(b)
+    n = a.shape[-1]
+    if b.shape[-2:][:1] != (n,):
+        raise error(
+            ShapeError,
+            f"`{function}` was given a matrix of shape {a.shape} and a right side of {b.shape}.",
+            f"Give it one vector of {n}, or matrices of {n} rows: `b[..., None]` for many vectors.",
+        )
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+
+    def work(a: Matrix, right: Matrix) -> list[Value]:
+        sides = b.shape[-2:] if b.ndim > 1 else (n, 1)
+        right = Matrix(broadcast_to(reshape(right.value, b.shape[:-2] + sides), batch + sides))
+        if is_empty(a):
+            x = right.value
+        elif len(a.shape) == 2 and batch:  # One factorisation serves all the right sides.
+            rows_first = permute(right.value, (len(batch), *range(len(batch)), len(batch) + 1))
+            x = method(a, Matrix(reshape(rows_first, (n, math.prod(batch) * sides[1]))))
+            x = permute(reshape(x, rows_first.shape), (*range(1, len(batch) + 1), 0, len(batch) + 1))
+        else:
+            x = method(Matrix(broadcast_to(a.value, (*batch, n, n))), right)
+        return [reshape(x, batch + b.shape[-2:])]
+
+    return compute(work, a, b)[0]
+
+
+def solve(a: Any, b: Any) -> Array:
+    """x with `a @ x == b`, where `b` is one vector or a stack of matrices.
+
+    A singular matrix is a `LinAlgError`. Derivatives reuse the factorisation.
+    """
+    return _solved("solve", _by_lu, a, b)
+
+
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = False,
+) -> Array:
+    """x with `a @ x == b`, or with `trans="T"` `a.T @ x == b`, as in SciPy.
+
+    Only the upper or the `lower` triangle is read, without its diagonal if `unit_diagonal`. A zero
+    on the diagonal is a `LinAlgError`, and with `check_finite` a NaN or an infinity is a
+    `ValueError`. `overwrite_b` is a permission that is never used.
+    """
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise error(ValueError, f"`trans` is {trans!r}.", 'Use 0 or "N", or else 1 or "T".')
+
+    def method(a: Matrix, b: Matrix) -> Value:
+        for x in (a, b) if check_finite else ():
+            cause, remedy = "The system holds a NaN or an infinity.", "Replace it first."
+            check(el.isfinite(x.value), 1, 1, ValueError, cause, remedy)
+        if not unit_diagonal:
+            _require_regular(a.diagonal())
+        if is_empty(b):
+            return b.value
+        return solvers.solve_triangular(
+            a.value,
+            b.value,
+            lower=bool(lower),
+            transposed=trans not in (0, "N"),
+            unit_diagonal=bool(unit_diagonal),
+        )
+
+    return _solved("solve_triangular", method, a, b)
+
+
+def inv(a: Any) -> Array:
+    """The inverse. A singular matrix is a `LinAlgError`. To apply it, `solve` is quicker."""
+
+    def work(a: Matrix) -> list[Value]:
+        return [a.value if is_empty(a) else _by_lu(a, a.identity())]
+
+    return compute(work, matrices(a, "inv", square=True))[0]
+
+
+def _determinant(function: str, a: Any, logarithm: bool) -> list[Array]:
+    def work(a: Matrix) -> list[Value]:
+        if is_empty(a):
+            return [full(Type(FLOAT64, a.shape[:-2]), x) for x in (1, 0 if logarithm else 1)]
+        return determinant(a.value, logarithm)
+
+    return compute(work, matrices(a, function, square=True))
+
+
+def det(a: Any) -> Array:
+    """The determinant. Its first three derivatives are the true ones at singular matrices too."""
+    return _determinant("det", a, False)[1]
+
+
+def slogdet(a: Any) -> SlogdetResult:
+    """The determinant's sign and the logarithm of its magnitude: 0 and −∞ if it is singular."""
+    return SlogdetResult(*_determinant("slogdet", a, True))
+
+
+def matrix_power(a: Any, n: int) -> Array:
+    """`a @ a @ …`, `n` times, by repeated squaring. A negative `n` starts from the inverse."""
+    square, n = matrices(a, "matrix_power", square=True), operator.index(n)
+    if n == 0:
+        return wrap(Matrix(value_of(square)).identity().value)
+    base = square if n > 0 else inv(square)
+    power = wrap(value_of(base))
+    for bit in f"{abs(n):b}"[1:]:
+        power = power @ power @ base if bit == "1" else power @ power
+    return power

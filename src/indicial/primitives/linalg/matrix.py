@@ -1,0 +1,100 @@
+"""Stacks of matrices with Python's operators, so that derivative rules read as their formulas."""
+
+from dataclasses import dataclass
+
+from indicial.index import maps
+from indicial.index.maps import Shape
+from indicial.ir.core import Value
+from indicial.primitives import elementwise as el
+from indicial.primitives import indexing
+from indicial.primitives.indexing import gather
+from indicial.primitives.reduction import contract, dropping, reduce
+from indicial.primitives.scatter import concatenate
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Products and quotients keep zeros, so a branch that isn't taken adds no NaN."""
+
+    value: Value
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def T(self) -> "Matrix":
+        rank = len(self.shape)
+        return Matrix(indexing.permute(self.value, (*range(rank - 2), rank - 1, rank - 2)))
+
+    def __add__(self, other: "Matrix") -> "Matrix":
+        return Matrix(el.add(self.value, other.value))
+
+    def __sub__(self, other: "Matrix") -> "Matrix":
+        return Matrix(el.subtract(self.value, other.value))
+
+    def __neg__(self) -> "Matrix":
+        return Matrix(el.negative(self.value))
+
+    def __mul__(self, other: "Matrix | float") -> "Matrix":
+        return Matrix(el.mul0(self.value, other.value if isinstance(other, Matrix) else other))
+
+    def __truediv__(self, other: "Matrix") -> "Matrix":
+        return Matrix(el.div0(self.value, other.value))
+
+    def __matmul__(self, other: "Matrix") -> "Matrix":
+        *batch, i, j, k = range(len(self.shape) + 1)
+        labels = (*batch, i, k), (*batch, k, j), (*batch, i, j)
+        return Matrix(contract(self.value, other.value, labels, True))
+
+    def __getitem__(self, ranges: tuple[slice, slice]) -> "Matrix":
+        value = self.value
+        for axis, span in enumerate(ranges, len(self.shape) - 2):
+            start, stop, _ = span.indices(self.shape[axis])
+            value = gather(value, indexing.window(value.shape, axis, start, stop - start))
+        return Matrix(value)
+
+    def beside(self, other: "Matrix") -> "Matrix":
+        return Matrix(concatenate([self.value, other.value], len(self.shape) - 1))
+
+    def padded(self, shape: Shape) -> "Matrix":
+        """With zeros below and to the right."""
+        return Matrix(gather(self.value, maps.identity(shape)))
+
+    def _where(self, relation: el.Elementwise) -> Value:
+        """Whether each element's column has the relation to its row."""
+        rank = len(self.shape)
+        return relation(*(indexing.arange(self.shape, axis) for axis in (rank - 1, rank - 2)))
+
+    def lower(self, *, strictly: bool = False) -> "Matrix":
+        return Matrix(el.where(self._where(el.less if strictly else el.less_equal), self.value, 0))
+
+    def upper(self, *, strictly: bool = False) -> "Matrix":
+        return Matrix(el.where(self._where(el.less_equal if strictly else el.less), 0, self.value))
+
+    def off_diagonal(self) -> "Matrix":
+        return Matrix(el.where(self._where(el.equal), 0, self.value))
+
+    def mirrored(self) -> "Matrix":
+        """The symmetric matrix with this lower triangle."""
+        return Matrix(el.where(self._where(el.less_equal), self.value, self.T.value))
+
+    def identity(self) -> "Matrix":
+        return Matrix(el.cast(self._where(el.equal), self.value.dtype))
+
+    def diagonal(self) -> Value:
+        shape = (*self.shape[:-2], min(self.shape[-2:]))
+        return gather(self.value, maps.projection(shape, (*range(len(shape)), len(shape) - 1)))
+
+    def column_dots(self, other: "Matrix") -> Value:
+        """The diagonal of `self.T @ other`, without the rest."""
+        return reduce((self * other).value, [len(self.shape) - 2])
+
+    def by_column(self, vector: Value) -> "Matrix":
+        """A matrix of this shape whose column j is filled with `vector[j]`."""
+        return Matrix(gather(vector, dropping(self.shape, [len(self.shape) - 2])))
+
+    def filled(self, scalar: Value) -> "Matrix":
+        """A matrix of this shape, filled with one number for each matrix in the stack."""
+        rank = len(self.shape)
+        return Matrix(gather(scalar, dropping(self.shape, [rank - 2, rank - 1])))

@@ -1,0 +1,48 @@
+"""What the matrix routines share: each says only what it does to one matrix."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.index.maps import Shape
+from indicial.ir.types import FLOAT64, NDArray, Type
+from indicial.primitives.operation import require
+from indicial.primitives.routine import Routine
+
+_CALL_COST = 1000  # What LAPACK spends before any arithmetic, in operations.
+
+
+class MatrixRoutine(Routine):
+    rank = 2
+    effort = 1  # Its cost, in matrix products of the same size.
+
+    @abstractmethod
+    def results(self, shapes: Sequence[Shape], /, **params: Any) -> Sequence[Shape | Type]:
+        """What one application gives. A bare shape is of float64."""
+
+    @abstractmethod
+    def apply(self, operands: Sequence[NDArray], /, **params: Any) -> Sequence[Any]:
+        """One application, in NumPy and SciPy."""
+
+    def infer(self, operands: Sequence[Type], /, **params: Any) -> list[Type]:
+        dtype, shape = operands[0]
+        batch = shape[:-2]
+        require(dtype == FLOAT64 and len(shape) >= 2 and 0 not in shape[-2:], f"{self}: {shape}")
+        require(all(x.shape[: len(batch)] == batch for x in operands), f"{self}: the batch")
+        found = self.results([x.shape[len(batch) :] for x in operands], **params)
+        types = (r if isinstance(r, Type) else Type(FLOAT64, r) for r in found)
+        return [Type(type_.dtype, batch + type_.shape) for type_ in types]
+
+    def evaluate(self, operands: Sequence[NDArray], /, **params: Any) -> list[NDArray]:
+        types = self.infer([Type(x.dtype, x.shape) for x in operands], **params)
+        results = [np.empty(type_.shape, type_.dtype) for type_ in types]
+        for at in np.ndindex(operands[0].shape[:-2]):
+            values = self.apply([x[at] for x in operands], **params)
+            for result, value in zip(results, values, strict=True):
+                result[at] = value
+        return results
+
+    def work(self, operands: Sequence[Type], /, **params: Any) -> int:
+        return _CALL_COST + self.effort * max(x.size for x in operands) * min(operands[0].shape)

@@ -1,0 +1,72 @@
+"""Ranking along the last axis. A NaN is larger than any number, and -0.0 equals 0.0."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.ir.core import Params, Value, bind
+from indicial.ir.types import BOOL, HALVES, INT64, NDArray, Type, widened
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import Integral
+from indicial.primitives.operation import require
+from indicial.primitives.routine import Routine
+
+
+class Ranking(Integral, Routine):
+    """Gives `count` positions in each row of `length`. Among equals the lowest comes first."""
+
+    rank = 1
+
+    def positions(self, value: Value, count: int, **params: Any) -> Value:
+        keys = el.cast(value, np.dtype(np.uint8) if value.dtype == BOOL else widened(value.dtype))
+        return bind(self, [keys], length=value.shape[-1], count=count, **params)[0]
+
+    def infer(self, operands: Sequence[Type], /, **params: Any) -> list[Type]:
+        dtype, shape = operands[0]
+        require(dtype not in (BOOL, *HALVES), f"{self} of {dtype}")
+        require(shape[-1:] == (params["length"],) and params["count"] <= shape[-1], self.name)
+        return [Type(INT64, (*shape[:-1], params["count"]))]
+
+    def bounds(self, params: Params) -> tuple[int, int] | None:
+        return 0, max(params["length"] - 1, 0)
+
+
+class Argsort(Ranking):
+    """The positions that sort each row. It is stable in both directions."""
+
+    name = "argsort"
+
+    def __call__(self, value: Value, descending: bool = False) -> Value:
+        return self.positions(value, value.shape[-1], descending=bool(descending))
+
+    def evaluate(self, operands: Sequence[NDArray], /, **params: Any) -> list[NDArray]:
+        (x,) = operands
+        return [_descending(x) if params["descending"] else np.argsort(x, kind="stable")]
+
+    def work(self, operands: Sequence[Type], /, **params: Any) -> int:
+        return 8 * operands[0].size * operands[0].size.bit_length()
+
+
+class Largest(Ranking):
+    """The positions of each row's `count` largest elements, from the largest down."""
+
+    name = "largest"
+
+    def __call__(self, value: Value, count: int) -> Value:
+        return self.positions(value, count)
+
+    def evaluate(self, operands: Sequence[NDArray], /, **params: Any) -> list[NDArray]:
+        return [np.ascontiguousarray(_descending(operands[0])[..., : params["count"]])]
+
+    def work(self, operands: Sequence[Type], /, **params: Any) -> int:
+        count: int = params["count"]
+        return operands[0].size + 32 * count * count.bit_length()
+
+
+def _descending(x: NDArray) -> NDArray:
+    """Reversing both the row and its order keeps equal elements as they were."""
+    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+
+
+argsort, largest = Argsort(), Largest()
