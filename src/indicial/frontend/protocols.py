@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,13 +18,11 @@ from indicial.primitives.indexing import gather
 
 
 class Implementation(NamedTuple):
-    """Ours. With `in_scopes` it serves concrete arrays too, inside a transform or a body.
-
-    That is for functions whose results NumPy can't tie to an `Array` there: views, above all.
-    """
+    """Ours. It serves traced arrays, and concrete ones where NumPy wouldn't keep our promises."""
 
     run: Callable[..., Any]
-    in_scopes: bool = False
+    in_scopes: bool = False  # NumPy can't make a view of an `Array` there, or trace a callback.
+    accumulates: bool = False  # NumPy would add up a half type in that type.
 
 
 # `library.dispatch` fills these. A ufunc goes by its name and method, so SciPy needn't be imported.
@@ -66,16 +65,16 @@ def _serve(
     kwargs: Mapping[str, Any],
 ) -> Any:
     arrays = list(_arrays_in([args, *kwargs.values()]))
-    traced = any(map(is_traced, arrays))
-    if ours is None and traced:
-        raise unsupported(f"`{name}`")
-    if ours is not None and (traced or (ours.in_scopes and current.scope is not None)):
+    if any(map(is_traced, arrays)):
+        if ours is None:
+            raise unsupported(f"`{name}`")
         return ours.run(*args, **kwargs)
-    if ours is not None and any(x.dtype in HALVES for x in arrays):
-        try:  # NumPy would accumulate in the half type.
+    if ours is not None and (
+        (ours.in_scopes and current.scope is not None)
+        or (ours.accumulates and any(x.dtype in HALVES for x in arrays))
+    ):
+        with suppress(TypeError):  # NumPy takes more options and dtypes.
             return ours.run(*args, **kwargs)
-        except TraceError:
-            pass  # It takes options that we don't.
     return on_numpy(function, args, kwargs)
 
 

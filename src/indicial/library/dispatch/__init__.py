@@ -1,5 +1,16 @@
 """NumPy's and SciPy's functions on traced arrays. Importing a module enters its functions."""
 
-from indicial.library.dispatch import queries
-
-__all__ = ["queries"]
+from indicial.library.dispatch import (  # noqa: F401
+    algebra,
+    creation,
+    joining,
+    numerics,
+    queries,
+    reductions,
+    selection,
+    special,
+    statistics,
+    ufunc_methods,
+    ufuncs,
+    views,
+)

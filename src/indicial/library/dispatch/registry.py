@@ -4,22 +4,22 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter, Signature
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from indicial.errors import ShapeError, TraceError, error
-from indicial.frontend import protocols
+from indicial.frontend import protocols, trees
 from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array, is_weak, value_of, wrap
-from indicial.frontend.promotion import broadcast_shapes, where
-from indicial.ir.types import HALVES, DType, widened
+from indicial.frontend.promotion import broadcast_shapes, result_type, where
+from indicial.ir.types import FLOAT32, HALVES, DType, widened
 
 F = TypeVar("F", bound=Callable[..., Any])
 ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
 
 
-def implements(*functions: Any, in_scopes: bool = False) -> Callable[[F], F]:
+def implements(*functions: Any, **serves: bool) -> Callable[[F], F]:
     """Makes the decorated function serve NumPy's `functions` on traced arrays.
 
     It takes NumPy's required arguments by position, and those of its options that it supports by
@@ -30,7 +30,7 @@ def implements(*functions: Any, in_scopes: bool = False) -> Callable[[F], F]:
     def register(ours: F) -> F:
         for function in functions:
             run = functools.partial(_call, function, ours)
-            protocols.FUNCTIONS[function] = protocols.Implementation(run, in_scopes)
+            protocols.FUNCTIONS[function] = protocols.Implementation(run, **serves)
         return ours
 
     return register
@@ -39,6 +39,28 @@ def implements(*functions: Any, in_scopes: bool = False) -> Callable[[F], F]:
 def gives_views(*functions: Any) -> Callable[[F], F]:
     """`implements`, for functions whose results write through to their argument."""
     return implements(*functions, in_scopes=True)
+
+
+def accumulates(*functions: Any) -> Callable[[F], F]:
+    """`implements`, for functions of many steps. Half types take them in float32 and round once."""
+
+    def register(ours: F) -> F:
+        @functools.wraps(ours)
+        def widening(*args: Any, **options: Any) -> Any:
+            arrays = [x for x in (*args, *options.values()) if isinstance(x, Array)]
+            half = result_type(*arrays)
+            if half not in HALVES or options.get("dtype") is not None:
+                return ours(*args, **options)
+            wide = (
+                x.astype(FLOAT32) if isinstance(x, Array) and x.dtype == half else x for x in args
+            )
+            return trees.map_leaves(
+                lambda x: x.astype(half) if x.dtype == FLOAT32 else x, ours(*wide, **options)
+            )
+
+        return implements(*functions, accumulates=True)(cast(F, widening))
+
+    return register
 
 
 def strong(x: Any) -> Array:
@@ -105,12 +127,6 @@ def refuse(name: str, options: Mapping[str, Any]) -> None:
         shown = f"{key}={x!r}" if isinstance(x, str | bool | int | None) else f"{key}="
         cause = f"`{name}` doesn't support `{shown}` on traced arrays."
         raise error(TraceError, cause, "Leave that argument out.")
-
-
-def one_of(name: str, given: Any, *allowed: Any) -> None:
-    """Checks an option whose every value is supported."""
-    if given not in allowed:
-        raise error(ValueError, f"`{name}` is {given!r}.", f"Use one of {allowed}.")
 
 
 def writable(target: Any) -> Array:

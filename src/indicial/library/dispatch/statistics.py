@@ -1,0 +1,278 @@
+"""Sorting and searching, and the statistics built on them: quantiles, counts and covariances."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from indicial.frontend.array import Array
+from indicial.frontend.bodies import fuse
+from indicial.frontend.handle import as_array, known, reshaped, value_of
+from indicial.frontend.notation import static_size
+from indicial.frontend.promotion import result_type
+from indicial.index.layout import split_axes
+from indicial.ir.core import concrete
+from indicial.ir.types import FLOAT64, INT64, is_float
+from indicial.library import standard as xp
+from indicial.library.dispatch.common import (
+    along,
+    bounded,
+    flat,
+    floating,
+    in_dtype,
+    insist,
+    need,
+    need_rank,
+    with_rank,
+)
+from indicial.library.dispatch.creation import linspace
+from indicial.library.dispatch.registry import implements, refuse, strong
+from indicial.library.dispatch.ufunc_methods import at
+from indicial.library.dispatch.views import diagonal
+from indicial.library.standard.arguments import (
+    check_choice,
+    numbers_for_shape,
+)
+
+implements(np.searchsorted)(xp.searchsorted)
+
+
+def _sorting(function: Callable[..., Array]) -> tuple[Callable[..., Array], ...]:
+    """The stable order is one that every `kind` may give, and a partition at every `kth`."""
+
+    def sort(a: Array, axis: Any = -1, kind: Any = None, stable: Any = None) -> Array:
+        check_choice("kind", kind, (None, "quicksort", "mergesort", "heapsort", "stable"))
+        a, axis = along(a, axis)
+        return function(a, axis=axis, stable=True)
+
+    def partition(a: Array, kth: Any, axis: Any = -1) -> Array:
+        a, axis = along(a, axis)
+        position = as_array(kth)
+        bounded(position + a.shape[axis] * (position < 0), a.shape[axis], "raise", "`kth`")
+        return sort(a, axis)
+
+    return sort, partition
+
+
+for _theirs, _ours in zip(
+    (np.sort, np.partition, np.argsort, np.argpartition),
+    (*_sorting(xp.sort), *_sorting(xp.argsort)),
+    strict=True,
+):
+    implements(_theirs)(_ours)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    first, *others = map(strong, keys)
+    order = xp.argsort(first, axis=axis, stable=True)
+    for key in others:
+        need(key.shape == first.shape, "The keys differ in shape.", "Give them one shape.")
+        step = xp.argsort(xp.take_along_axis(key, order, axis=axis), axis=axis, stable=True)
+        order = xp.take_along_axis(order, step, axis=axis)
+    return order
+
+
+@implements(np.unique)
+def unique(
+    a: Array,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    equal_nan: bool = True,
+) -> Any:
+    numbers = numbers_for_shape(a, "unique")
+    _, first, *rest = np.unique(numbers, True, True, True, axis, equal_nan=equal_nan)
+    a, axis = along(a, axis)
+    wanted = zip((first, *rest), (return_index, return_inverse, return_counts), strict=True)
+    values, extras = xp.take(a, first, axis=axis), [as_array(x) for x, asked in wanted if asked]
+    return (values, *extras) if extras else values
+
+
+for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
+    implements(getattr(np, _name))(getattr(xp, _name))
+
+
+@implements(np.isin)
+def isin(a: Array, options: Array, assume_unique: bool = False, invert: bool = False) -> Array:
+    return fuse(lambda: xp.any(a[..., None] == flat(options), axis=-1) ^ bool(invert))  # type: ignore[no-any-return]
+
+
+@implements(np.digitize)
+def digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    need_rank(bins, "digitize", 1, 1)
+    rises, falls = xp.all(bins[1:] >= bins[:-1]), xp.all(bins[1:] <= bins[:-1])
+    insist(rises | falls, "The bins aren't monotonic.", "Sort them.")
+    found = xp.searchsorted(xp.where(rises, bins, bins[::-1]), x, side="left" if right else "right")
+    return xp.where(rises, found, len(bins) - found)
+
+
+@implements(np.bincount)
+def bincount(x: Array, weights: Array | None = None, minlength: int = 0) -> Array:
+    need_rank(x, "bincount", 1, 1)
+    length = static_size(minlength)
+    if not length or concrete(value_of(x)) is not None:
+        numbers = known(x, "`numpy.bincount`", "Give `minlength`: it is then the number of bins.")
+        length = max(length, int(numbers.max(initial=0)) + bool(x.size))
+    index = bounded(
+        x, length, "raise", f"With {length} bins (`minlength`), the input of `bincount`"
+    )
+    return _tally(index, length, None if weights is None else weights.astype(FLOAT64))
+
+
+def _tally(index: Array, length: int, weights: Array | None) -> Array:
+    if weights is not None:
+        cause = f"The weights have the shape {weights.shape}, and the data {index.shape}."
+        need(weights.shape == index.shape, cause, "Give one weight for each element.")
+    totals = xp.zeros(length, dtype=INT64 if weights is None else weights.dtype)
+    at("numpy.add", totals, index, 1 if weights is None else weights)
+    return totals
+
+
+@implements(np.histogram_bin_edges)
+def bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+    if isinstance(bins, str):
+        refuse("numpy.histogram", {"bins": bins})
+    if np.ndim(bins):
+        edges = strong(bins)
+        need_rank(edges, "bins", 1, 1)
+        insist(edges[:-1] <= edges[1:], "The bins' edges don't increase.", "Sort them.")
+        return edges
+    need(int(bins) > 0, f"There are {int(bins)} bins.", "Ask for one or more.")
+    ends = range if range is not None else (xp.min(a), xp.max(a)) if a.size else (0, 1)
+    lo, hi = (floating(as_array(end)) for end in ends)
+    insist(xp.isfinite(hi - lo) & (lo <= hi), "The range isn't finite and rising.", "Give `range`.")
+    margin = xp.where(lo == hi, 0.5, 0.0).astype(lo.dtype)
+    return linspace(lo - margin, hi + margin, int(bins) + 1, dtype=result_type(a, *ends, 1.0))  # type: ignore[no-any-return]
+
+
+@implements(np.histogram)
+def histogram(
+    a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array | None = None
+) -> tuple[Array, Array]:
+    edges = bin_edges(a, bins, range)
+    slot = xp.searchsorted(edges, a, side="right") - (a == edges[-1])  # The last bin is closed.
+    counts = _tally(slot, len(edges) + 1, weights)[1:-1]
+    widths = (edges[1:] - edges[:-1]).astype(FLOAT64)
+    return counts / widths / xp.sum(counts) if density else counts, edges
+
+
+# Hyndman and Fan's α and β, of the methods that interpolate.
+_PLOTTING_POSITIONS = {
+    "linear": (1, 1),
+    "hazen": (1 / 2, 1 / 2),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+    "interpolated_inverted_cdf": (0, 1),
+}
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "lower": xp.floor,
+    "higher": xp.ceil,
+    "nearest": xp.round,
+    "midpoint": lambda position: (xp.floor(position) + xp.ceil(position)) / 2,
+}
+
+
+def _quantile(a: Array, q: Any, axis: Any, keepdims: bool, method: str, skips_nan: bool) -> Array:
+    if method not in (*_PLOTTING_POSITIONS, *_ROUNDINGS):
+        refuse("numpy.quantile", {"method": method})
+    axes, others = split_axes(axis, a.ndim, "axis")
+    outer, length = tuple(a.shape[k] for k in others), math.prod(a.shape[k] for k in axes)
+    rows = reshaped(xp.permute_dims(a, (*others, *axes)), (*outer, length))
+    rows = xp.sort(rows, axis=-1) if length else xp.full((*outer, 1), np.nan)
+    share = flat(as_array(q)).astype(FLOAT64)
+    insist((share >= 0) & (share <= 1), "A quantile is out of range.", "Use 0 to 1, or 0% to 100%.")
+
+    count: Any = xp.sum(~xp.isnan(rows), axis=-1, keepdims=True) if skips_nan else length
+    alpha, beta = _PLOTTING_POSITIONS.get(method, (1, 1))
+    position = share * (count + (1 - alpha - beta)) + (alpha - 1)
+    position = _ROUNDINGS.get(method, lambda x: x)(position)
+    below = xp.floor(position)
+
+    def ranked(index: Array) -> Array:
+        inside = xp.maximum(xp.minimum(index, count - 1), 0).astype(INT64)
+        return xp.take_along_axis(rows, xp.broadcast_to(inside, (*outer, share.size)), axis=-1)
+
+    result = ranked(below)
+    if method in _PLOTTING_POSITIONS or method == "midpoint":
+        dtype = result_type(floating(a), q)
+        low, high, t = (x.astype(dtype) for x in (result, ranked(below + 1), position - below))
+        gap = high - low
+        by_weights = xp.where(t == 0, low, low * (1 - t) + high * t)
+        result = xp.where(xp.isfinite(gap), low + gap * t, by_weights)
+    if is_float(a.dtype) and not skips_nan:
+        result = xp.where(xp.isnan(rows[..., -1:]), np.nan, result)
+    kept = tuple(1 if k in axes else n for k, n in enumerate(a.shape)) if keepdims else outer
+    return reshaped(xp.moveaxis(result, -1, 0), np.shape(q) + kept)
+
+
+def _quantiles(skips_nan: bool) -> tuple[Callable[..., Array], ...]:
+    """`overwrite_input` permits a write that we have no need of."""
+
+    def in_units_of(whole: int) -> Callable[..., Array]:
+        def quantile(
+            a: Array,
+            q: Any,
+            axis: Any = None,
+            overwrite_input: bool = False,
+            method: str = "linear",
+            keepdims: bool = False,
+        ) -> Array:
+            return _quantile(a, as_array(q) / whole, axis, keepdims, method, skips_nan)
+
+        return quantile
+
+    def median(
+        a: Array, axis: Any = None, overwrite_input: bool = False, keepdims: bool = False
+    ) -> Array:
+        return _quantile(a, 0.5, axis, keepdims, "linear", skips_nan)
+
+    return in_units_of(1), in_units_of(100), median
+
+
+for _theirs, _ours in zip(
+    (np.quantile, np.percentile, np.median, np.nanquantile, np.nanpercentile, np.nanmedian),
+    (*_quantiles(False), *_quantiles(True)),
+    strict=True,
+):
+    implements(_theirs)(_ours)
+
+
+@implements(np.cov)
+def cov(
+    m: Array,
+    y: Array | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Array | None = None,
+    aweights: Array | None = None,
+    dtype: Any = None,
+) -> Array:
+    given = [m] if y is None else [m, y]
+    for x in given:
+        need_rank(x, "cov", 0, 2)
+    rows = xp.concat([with_rank(x, 2) if rowvar or x.ndim < 2 else x.T for x in given])
+    rows = rows.astype(dtype or FLOAT64)
+    weights = xp.ones(rows.shape[1], dtype=rows.dtype)
+    for factor in (x for x in (fweights, aweights) if x is not None):
+        cause = f"The weights have the shape {factor.shape}."
+        need(factor.shape == weights.shape, cause, "Give one for each observation.")
+        insist(factor >= 0, "A weight is negative.", "Give weights of 0 or more.")
+        weights = weights * factor
+    total = xp.sum(weights)
+    lost = (not bias) if ddof is None else ddof
+    freedom = total - lost * (1 if aweights is None else xp.sum(weights * aweights) / total)
+    centred = rows - (rows @ weights / total)[:, None]
+    result = (centred * weights) @ centred.T / xp.maximum(freedom, 0)
+    return in_dtype(result, dtype).squeeze()
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Array, y: Array | None = None, rowvar: bool = True, dtype: Any = None) -> Array:
+    covariance = cov(x, y, rowvar, dtype=dtype)
+    spread = xp.sqrt(diagonal(with_rank(covariance, 2)))
+    return xp.clip(covariance / spread / spread[:, None], -1, 1).squeeze()
