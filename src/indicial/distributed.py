@@ -81,7 +81,7 @@ class _Parcel:
         self.arrays = {k: x for k, x in enumerate(arrays) if is_float(x.dtype) == floats}
         parts = [x.ravel() for x in self.arrays.values()] or [np.zeros(0, INT64)]
         dtype = np.result_type(*{widened(x.dtype) for x in parts}) if floats else INT64
-        self.buffer = np.concatenate(parts, dtype=dtype, casting="unsafe")
+        self.buffer: NDArray = np.concatenate(parts, dtype=dtype, casting="unsafe")
 
     def sum(self, comm: Any, mean: bool) -> None:
         if self.buffer.size:
@@ -133,7 +133,7 @@ def _require_agreement(reports: Sequence[Any]) -> None:
             if ours != theirs:
                 raise error(
                     ShapeError,
-                    f"The ranks disagree: {place} is {ours} on rank 0, but {theirs} on rank {rank}.",
+                    f"Ranks disagree: {place} is {ours} on rank 0, but {theirs} on rank {rank}.",
                     "What is summed needs the same structure, shapes and dtypes on every rank.",
                 )
 

@@ -103,7 +103,7 @@ def matrix_cases():
     yield cholesky, [positive], {}
     for flag in (False, True):
         yield determinant, [a], {"logarithm": flag}
-        yield eigh, [positive], {"vectors": flag}
+        yield eigh, [positive], {"vectors": flag, "triangle": "LU"[flag]}
         yield solve, [a, b, *lu(a)], {"transposed": flag, "keeps_zeros": flag}
         flags = {"lower": flag, "transposed": True, "unit_diagonal": flag, "keeps_zeros": not flag}
         yield solve_triangular, [positive / 20, b], flags

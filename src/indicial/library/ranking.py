@@ -52,7 +52,8 @@ def top_k(x: Any, k: int, axis: int = -1, sorted: bool = True) -> Ranked:
     value, k = value_of(x), operator.index(k)
     rank = len(value.shape)
     axis = normalize_axis_index(axis, rank)
-    if not 0 <= k <= (length := value.shape[axis]):
+    length = value.shape[axis]
+    if not 0 <= k <= length:
         cause = f"`top_k` is asked for {k} elements, along an axis of {length}."
         raise error(ValueError, cause, f"Give a `k` from 0 to {length}.")
 

@@ -66,7 +66,7 @@ def _eigh(a: Any, triangle: str, vectors: bool) -> list[Array]:
         if is_empty(a):
             return [_zeros(a, 0), a.value]
         symmetric = (a.T if triangle in "Uu" else a).mirrored()
-        return _converged("eigh", routines.eigh(symmetric.value, vectors))
+        return _converged("eigh", routines.eigh(symmetric.value, vectors, triangle.upper()))
 
     return compute(work, matrices(a, "eigh", square=True))
 
@@ -113,7 +113,9 @@ def singular(a: Matrix, vectors: bool = True, full: bool = False) -> list[Value]
     return [_zeros(a, 0), _eye(a, m, m * full), _eye(a, n * full, n)]
 
 
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
     """U, the descending singular values S, and Vh, with `(U * S) @ Vh == a`.
 
     With `full_matrices`, U and Vh are completed to square matrices. Any completion would do, so

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from indicial.errors import error
@@ -12,6 +11,7 @@ from indicial.frontend.handle import as_array, value_of, wrap
 from indicial.frontend.promotion import converted
 from indicial.ir.core import Value, concrete
 from indicial.ir.types import FLOAT64, INT64, DType
+from indicial.library import standard
 from indicial.linalg.decompositions import singular
 from indicial.linalg.stacks import compute, float_dtype, is_empty, matrices
 from indicial.primitives import elementwise as el
@@ -23,7 +23,7 @@ _UNSET: Any = object()
 
 
 def _rounding_level(a: Array, dtype: DType) -> float:
-    return max(a.shape[-2:]) * float(ml_dtypes.finfo(dtype).eps)
+    return max(a.shape[-2:]) * float(standard.finfo(dtype).eps)
 
 
 def _significant(values: Value, tolerance: Any, *, relative: bool = True) -> Value:
@@ -106,7 +106,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
-    """The shortest x that minimises `norm(a @ x - b)`; the squared residuals; rank; singular values.
+    """The shortest x that minimises `norm(a @ x - b)`, with residuals, rank and singular values.
 
     As in NumPy, the residuals are empty unless `a` is tall and of full rank. Under `jit` and `vmap`
     a shape can't depend on the rank, so there a tall matrix always has them.

@@ -98,7 +98,9 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Arr
     return norm(x, ord, (-2, -1), keepdims)
 
 
-def norm(x: Any, ord: Order = None, axis: int | Axes | None = None, keepdims: bool = False) -> Array:
+def norm(
+    x: Any, ord: Order = None, axis: int | Axes | None = None, keepdims: bool = False
+) -> Array:
     """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
     array = as_array(x)
     axes = _axes(array, axis)

@@ -19,7 +19,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
     if a.ndim != 1 or b.ndim != 1:
         cause = f"`outer` needs two vectors, and was given the shapes {a.shape} and {b.shape}."
         raise error(ShapeError, cause, "Flatten them first.")
-    return a[:, None] * b
+    return standard.outer(a, b)
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
@@ -50,4 +50,5 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Array:
 
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     """The sum of each matrix's `diagonal`."""
-    return standard.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+    total: Array = standard.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+    return total

@@ -56,7 +56,9 @@ def _solved(function: str, method: Callable[[Matrix, Matrix], Value], a: Any, b:
         elif len(a.shape) == 2 and batch:  # One factorisation serves all the right sides.
             rows_first = permute(right.value, (len(batch), *range(len(batch)), len(batch) + 1))
             x = method(a, Matrix(reshape(rows_first, (n, math.prod(batch) * sides[1]))))
-            x = permute(reshape(x, rows_first.shape), (*range(1, len(batch) + 1), 0, len(batch) + 1))
+            x = permute(
+                reshape(x, rows_first.shape), (*range(1, len(batch) + 1), 0, len(batch) + 1)
+            )
         else:
             x = method(Matrix(broadcast_to(a.value, (*batch, n, n))), right)
         return [reshape(x, batch + b.shape[-2:])]

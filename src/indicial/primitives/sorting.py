@@ -66,7 +66,7 @@ class Largest(Ranking):
 
 def _descending(x: NDArray) -> NDArray:
     """Reversing both the row and its order keeps equal elements as they were."""
-    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+    return np.asarray(x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1])
 
 
 argsort, largest = Argsort(), Largest()

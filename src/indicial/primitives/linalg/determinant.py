@@ -79,7 +79,9 @@ def _small_cofactors(a: Matrix) -> Matrix:
     *batch, i, j = maps.axes(a.shape)
 
     def rolled(down: int, across: int) -> Matrix:
-        return Matrix(gather(a.value, IndexMap(a.shape, (*batch, (i + down) % n, (j + across) % n))))
+        return Matrix(
+            gather(a.value, IndexMap(a.shape, (*batch, (i + down) % n, (j + across) % n)))
+        )
 
     if n == 3:
         return rolled(1, 1) * rolled(2, 2) - rolled(1, 2) * rolled(2, 1)

@@ -63,19 +63,24 @@ class Cholesky(Fallible):
 
 
 class Eigh(Fallible):
-    """The status, the ascending eigenvalues and perhaps the vectors, of a symmetric matrix."""
+    """The status, the ascending eigenvalues and perhaps the vectors, of a symmetric matrix.
+
+    The `triangle` that LAPACK works on, "L" or "U", decides only the vectors' signs.
+    """
 
     name = "eigh"
     effort = 10
 
-    def __call__(self, a: Value, vectors: bool = True) -> list[Value]:
-        return bind(self, [a], vectors=vectors)
+    def __call__(self, a: Value, vectors: bool = True, triangle: str = "L") -> list[Value]:
+        return bind(self, [a], vectors=vectors, triangle=triangle)
 
     def results(self, shapes: Sequence[Shape], /, **params: Any) -> Sequence[Shape | Type]:
         return [STATUS, shapes[0][:1], *[shapes[0]] * params["vectors"]]
 
     def factorise(self, a: NDArray, /, **params: Any) -> Sequence[NDArray]:
-        return np.linalg.eigh(a) if params["vectors"] else [np.linalg.eigvalsh(a)]
+        return (
+            np.linalg.eigh(a, params["triangle"]) if params["vectors"] else [np.linalg.eigvalsh(a)]
+        )
 
     def jvp(
         self,
@@ -85,6 +90,7 @@ class Eigh(Fallible):
         /,
         *,
         vectors: bool,
+        triangle: str,
     ) -> list[Tangent]:
         """Vᵀ dA V = dΛ + Ω Λ − Λ Ω"""
         _, values, basis = results if vectors else self(operands[0])
@@ -173,7 +179,12 @@ class Svd(Fallible):
     ) -> list[Tangent]:
         """Uᵀ dA V = dS + Ωᵤ S − S Ωᵥ"""
         _, values, left, right = results if params["vectors"] else self(operands[0])
-        da, whole_u, whole_v, k = Matrix(tangents[0]), Matrix(left), Matrix(right).T, values.shape[-1]
+        da, whole_u, whole_v, k = (
+            Matrix(tangents[0]),
+            Matrix(left),
+            Matrix(right).T,
+            values.shape[-1],
+        )
         u, v = whole_u[:, :k], whole_v[:, :k]
         moved = da @ v
         if not params["vectors"]:

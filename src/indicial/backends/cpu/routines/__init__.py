@@ -30,7 +30,7 @@ _WRITERS: dict[str, Callable[..., None]] = {
     "svd": lapack.svd,
 }
 
-# From this many elements BLAS may start threads of its own, which ours would only get in the way of.
+# From this many elements BLAS may start threads of its own, which would compete with ours.
 _THREADED_BY_BLAS = 1024
 
 

@@ -7,6 +7,7 @@ signs, the matrix is copied into column order, so that the results are NumPy's.
 import ctypes
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -157,10 +158,12 @@ def cholesky(w: Writer, a: Buffer, info: Buffer, lower: Buffer) -> None:
     _void_on_failure(w, info, lower)
 
 
-def eigh(w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, vectors: bool) -> None:
+def eigh(
+    w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, **options: Any
+) -> None:
     from scipy.linalg.lapack import dsyevd_lwork
 
-    n = a.shape[0]
+    n, vectors, triangle = a.shape[0], options["vectors"], options["triangle"]
     _checked(2 * (n + 2) ** 2 * vectors)  # The workspace's size, before the query overflows.
     floats, integers, _ = map(int, dsyevd_lwork(n, compute_v=vectors, lower=True))
     workspace = w.scratch(FLOAT64, floats), floats, w.scratch(INT32, integers), integers
@@ -168,7 +171,7 @@ def eigh(w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, vec
     columns.copy_from(a)
     info[0] = 1
     with w.when(_is_finite(w, a)):
-        info[0] = _status(w, "dsyevd", "NV"[vectors], "L", n, columns, n, values, *workspace)
+        info[0] = _status(w, "dsyevd", "NV"[vectors], triangle, n, columns, n, values, *workspace)
     for basis in bases:
         _transpose(w, basis, columns)
     _void_on_failure(w, info, values, *bases)
@@ -187,7 +190,9 @@ def qr(w: Writer, a: Buffer, q: Buffer, r: Buffer, *, full: bool) -> None:
     _transpose(w, q, Buffer(w.code, columns.pointer, FLOAT64, (width, m)))
 
 
-def svd(w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, **options: bool) -> None:
+def svd(
+    w: Writer, a: Buffer, info: Buffer, values: Buffer, *bases: Buffer, **options: bool
+) -> None:
     from scipy.linalg.lapack import dgesdd_lwork
 
     (m, n), vectors, full = a.shape, options["vectors"], options["full"]

@@ -149,5 +149,7 @@ def largest(w: Writer, x: Buffer, positions: Buffer, *, length: int, count: int)
 
 def _may_exceed(block: Value, threshold: Value) -> Value:
     first = block.emit(f"insertelement {block.type} poison, {threshold}, i32 0")
-    everywhere = block.emit(f"shufflevector {first}, {first}, <{block.lanes} x i32> zeroinitializer")
+    everywhere = block.emit(
+        f"shufflevector {first}, {first}, <{block.lanes} x i32> zeroinitializer"
+    )
     return block.compare("ugt", everywhere) if block.is_float else block > everywhere

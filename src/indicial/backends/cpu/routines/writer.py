@@ -29,7 +29,9 @@ class Buffer:
 
     def at(self, index: Index) -> "Buffer":
         """The memory from an element on."""
-        address = f"getelementptr {element_type(self.dtype)}, ptr {self.pointer}, i64 {_name(index)}"
+        address = (
+            f"getelementptr {element_type(self.dtype)}, ptr {self.pointer}, i64 {_name(index)}"
+        )
         return replace(self, pointer=self.code.let(address))
 
     def load(self, index: Index, lanes: int) -> Value:

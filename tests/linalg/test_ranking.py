@@ -1,0 +1,83 @@
+"""Selection against sorting in plain Python."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import indicial as ix
+
+DTYPES = ["?", "i1", "u1", "i2", "u4", "i8", "u8", "f2", ml_dtypes.bfloat16, "f4", "f8"]
+both_ways = pytest.mark.parametrize("run", [lambda f: f, ix.jit], ids=["eager", "compiled"])
+
+
+def sample(dtype):
+    """Columns with many ties, and the dtype's extremes."""
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        pool = [limits.min, limits.max, limits.max - 1, 0, 5]
+    else:
+        pool = [False, True] if dtype.kind == "b" else [-np.inf, -0.0, 0.0, 1.5, np.inf, np.nan]
+    x = np.random.default_rng(0).choice(np.array(pool, dtype), (70, 3))
+    return np.where((x != x) & (np.arange(3) > 0), x.dtype.type(0), x)
+
+
+def best_first(column):
+    keys = [(True, 0) if v != v else (False, v) for v in column.tolist()]
+    return sorted(range(len(keys)), key=keys.__getitem__, reverse=True)
+
+
+def assert_picks(result, x, indices):
+    values, positions = map(np.asarray, result)
+    np.testing.assert_array_equal(positions, indices, strict=True)
+    expected = x[indices, np.arange(3)]
+    assert values.dtype == x.dtype
+    np.testing.assert_array_equal(
+        *(v.astype("f8") if v.itemsize == 2 else v for v in (values, expected))
+    )
+
+
+@both_ways
+def test_every_dtype(run):
+    def select(arrays):
+        return [
+            (ix.top_k(x, 30, 0), ix.max_and_argmax(x, 0), ix.min_and_argmin(x, 0)) for x in arrays
+        ]
+
+    arrays = [sample(dtype) for dtype in DTYPES]
+    for x, (top, largest, smallest) in zip(arrays, run(select)(arrays), strict=True):
+        plain = x.astype("f8") if x.itemsize == 2 else x
+        assert_picks(top, x, np.array([best_first(column)[:30] for column in plain.T]).T)
+        assert_picks(largest, x, plain.argmax(0))
+        assert_picks(smallest, x, plain.argmin(0))
+
+
+@both_ways
+def test_values_are_differentiable(run):
+    def f(x):
+        extremes = 10 * ix.max_and_argmax(x).values + 100 * ix.min_and_argmin(x).values
+        return (ix.top_k(x, 2).values * np.array([1.0, 2.0])).sum() + extremes
+
+    x = np.array([[3.0, 9.0, 1.0, 4.0], [8.0, 0.0, 7.0, 7.0]])
+    assert run(ix.vmap(ix.grad(f)))(x).tolist() == [[0, 11, 100, 2], [11, 100, 2, 0]]
+
+
+def test_many_long_rows():
+    x = np.random.default_rng(1).random((40, 20_000), np.float32)
+    assert (
+        np.asarray(ix.top_k(x, 5).indices).tolist() == (-x).argsort(kind="stable")[:, :5].tolist()
+    )
+
+
+def test_limits():
+    assert ix.top_k(np.ones((2, 3)), 0).values.shape == (2, 0)
+    assert ix.top_k(np.ones((0, 3)), 2).indices.shape == (0, 2)
+    for k in (-1, 4):
+        with pytest.raises(ValueError, match="from 0 to 3"):
+            ix.top_k(np.ones(3), k)
+    with pytest.raises(TypeError):
+        ix.top_k(np.ones(3), 1.5)
+    with pytest.raises(np.exceptions.AxisError):
+        ix.top_k(np.ones(3), 1, axis=1)
+    with pytest.raises(ValueError, match="empty"):
+        ix.max_and_argmax(np.ones((2, 0)))
