@@ -7,7 +7,7 @@ import numpy as np
 
 from indicial.index import maps
 from indicial.index.maps import IndexMap, Shape
-from indicial.ir.core import Value, bind
+from indicial.ir.core import Value, bind, concrete
 from indicial.ir.types import NDArray, Type
 from indicial.primitives import elementwise as el
 from indicial.primitives.control import cond
@@ -65,13 +65,13 @@ def _cofactors(a: Matrix, det: Value) -> Matrix:
     factors, last = lu(a.value), [len(a.shape) - 2]
     pivots = el.absolute(factors.diagonal())
     floor = el.multiply(reduce(pivots, last, "maximum"), WEAK_PIVOT)
-    weak = el.less_equal(reduce(pivots, last, "minimum"), floor)
-    (cofactors,) = cond(
-        reduce_all(weak, "maximum"),
+    any_weak = reduce_all(el.less_equal(reduce(pivots, last, "minimum"), floor), "maximum")
+    branches = (
         lambda: [_cofactors_by_svd(a).value],
         lambda: [(left_divide(a, a.identity(), factors).T * a.filled(det)).value],
     )
-    return Matrix(cofactors)
+    known = concrete(any_weak)  # Tracing the long branch would take longer than the short one runs.
+    return Matrix((cond(any_weak, *branches) if known is None else branches[not known]())[0])
 
 
 def _small_cofactors(a: Matrix) -> Matrix:
