@@ -42,7 +42,7 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., "Array"]:
+def _method(function: Any) -> Callable[..., "Array"]:
     def method(self: Handle, *args: Any, **kwargs: Any) -> "Array":
         return _call(function, self, *args, **kwargs)  # type: ignore[no-any-return]
 
@@ -164,7 +164,7 @@ class Methods(Handle):
         """As `numpy.ndarray.astype`."""
         if not is_traced(self):
             numbers = protocols.numbers_of(self)
-            result = numbers.astype(dtype, order, casting, subok, copy)  # type: ignore[call-overload]
+            result = numbers.astype(dtype, order, casting, subok, copy)
             return as_array(self) if result is numbers else protocols.from_numpy(result)  # type: ignore[no-any-return]
         dtype = check_dtype(np.dtype(dtype))
         if dtype not in HALVES or casting != "same_kind":
@@ -176,6 +176,12 @@ class Methods(Handle):
     def copy(self, order: str = "C") -> "Array":
         """As `numpy.ndarray.copy`. A traced array has no memory order to choose."""
         return self.astype(self.dtype, order)
+
+    def view(self, *args: Any, **kwargs: Any) -> "Array":
+        """As `numpy.ndarray.view`. A traced array's bytes can't be read as another dtype."""
+        if (*args, *kwargs.values()) in ((), (self.dtype,)):
+            return as_array(self)[...]
+        return _call(np.ndarray.view, self, *args, **kwargs)  # type: ignore[no-any-return]
 
     def flatten(self, order: str = "C") -> "Array":
         """As `numpy.ndarray.flatten`."""

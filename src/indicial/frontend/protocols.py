@@ -1,4 +1,4 @@
-"""Who serves a NumPy call on `Array`s: NumPy itself if none is traced, and otherwise the library."""
+"""Who serves a NumPy call on `Array`s: NumPy itself if none is traced, or else the library."""
 
 import inspect
 import sys
@@ -33,6 +33,7 @@ _UFUNC_HOMES = {"numpy._core.umath": "numpy", "scipy.special._ufuncs": "scipy.sp
 _WRITE_TO_FIRST = frozenset(
     ("at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 )
+_WRITE_TO_FIRST_IF = {"nan_to_num": ("copy", False), "byteswap": ("inplace", True)}
 
 
 def call_function(
@@ -155,8 +156,11 @@ def from_numpy(x: Any) -> Any:
 def _written(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The arguments that the call may write to."""
     name = function.__name__
-    in_place = name == "nan_to_num" and not (args[1] if args[1:] else kwargs.get("copy", True))
-    if in_place or name in _WRITE_TO_FIRST:
+    in_place = name in _WRITE_TO_FIRST
+    if name in _WRITE_TO_FIRST_IF:
+        option, setting = _WRITE_TO_FIRST_IF[name]
+        in_place = bool(args[1] if args[1:] else kwargs.get(option, not setting)) == setting
+    if in_place:
         return args[:1] or [kwargs.get(key) for key in ("a", "arr", "dst", "x")]
     position = None if isinstance(function, np.ufunc) else _position_of_out(function)
     return [kwargs.get("out"), () if position is None else args[position : position + 1]]

@@ -8,9 +8,10 @@ import numpy as np
 
 from indicial import linalg
 from indicial.frontend.array import Array
-from indicial.frontend.handle import as_array, reshaped, viewed
+from indicial.frontend.handle import as_array, is_traced, reshaped, viewed
+from indicial.frontend.protocols import on_numpy
 from indicial.index import maps
-from indicial.ir.types import FLOAT64
+from indicial.ir.types import FLOAT64, HALVES
 from indicial.library import standard as xp
 from indicial.library.dispatch.common import flat, floating, need, need_rank, with_rank
 from indicial.library.dispatch.creation import vander
@@ -53,16 +54,18 @@ def einsum(
     *given: Any, optimize: Any = False, dtype: Any = None, casting: Any = "safe", order: Any = "K"
 ) -> Array:
     """One operand of which nothing is summed gives a view, as in `einsum("ii->i", a)[:] = 0`."""
-    operands = given[1:] if isinstance(given[0], str) else given[:-1:2]
+    operands = [as_array(x) for x in (given[1:] if isinstance(given[0], str) else given[:-1:2])]
+    if len(operands) == 1 and dtype is None and isinstance(given[0], str):
+        (a,), ((names,), output) = operands, _parsed(given[0], [operands[0].ndim])
+        if output and set(names) == set(output):
+            shape = xp.einsum(*given).shape
+            return viewed(a, maps.projection(shape, tuple(map(output.index, names))))
+    if not is_traced(operands) and not any(x.dtype in HALVES for x in operands):
+        options = {"optimize": optimize, "dtype": dtype, "casting": casting, "order": order}
+        return as_array(on_numpy(np.einsum, given, options))
     for x in operands if dtype is not None else ():
-        check_cast(as_array(x).dtype, np.dtype(dtype), casting)
-    result = xp.einsum(*given, dtype=dtype)
-    if len(operands) > 1 or dtype is not None or not isinstance(given[0], str) or not result.ndim:
-        return result
-    (names,), output = _parsed(given[0], [as_array(operands[0]).ndim])
-    if set(names) != set(output):
-        return result
-    return viewed(operands[0], maps.projection(result.shape, tuple(map(output.index, names))))
+        check_cast(x.dtype, np.dtype(dtype), casting)
+    return xp.einsum(*given, dtype=dtype)
 
 
 @accumulates(np.vdot)

@@ -89,7 +89,7 @@ def _slope(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
 
 
 @accumulates(np.trapezoid)
-def trapezoid(y: Array, x: Array | None = None, dx: Any = 1.0, axis: int = -1) -> Array:
+def trapezoid(y: Array, x: Array | None = None, dx: Any = 1.0, axis: int = -1) -> Any:
     own = axis_of(axis, y.ndim)
     if x is not None:
         dx = on_axis(xp.diff(x), own, y.ndim) if x.ndim == 1 else xp.diff(x, axis=axis)
@@ -207,12 +207,12 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 
 @implements(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     return xp.all(isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements(np.array_equal)
-def array_equal(a: Array, b: Array, equal_nan: bool = False) -> Array:
+def array_equal(a: Array, b: Array, equal_nan: bool = False) -> Any:
     if a.shape != b.shape:
         return strong(False)
     return xp.all((a == b) | (xp.isnan(a) & xp.isnan(b) & bool(equal_nan)))

@@ -72,12 +72,12 @@ min = implements(np.min, np.amin)(_extreme(xp.min, "minimum"))
 
 
 @implements(np.all)
-def all(a: Array, axis: Any = None, keepdims: bool = False, where: Any = True) -> Array:
+def all(a: Array, axis: Any = None, keepdims: bool = False, where: Any = True) -> Any:
     return xp.all(_masked(a.astype(bool), where, "multiply"), axis=axis, keepdims=keepdims)
 
 
 @implements(np.any)
-def any(a: Array, axis: Any = None, keepdims: bool = False, where: Any = True) -> Array:
+def any(a: Array, axis: Any = None, keepdims: bool = False, where: Any = True) -> Any:
     return xp.any(_masked(a.astype(bool), where, "add"), axis=axis, keepdims=keepdims)
 
 
@@ -94,7 +94,7 @@ def ptp(a: Array, axis: Any = None, keepdims: bool = False) -> Array:
 @accumulates(np.mean)
 def mean(
     a: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Any = True
-) -> Array:
+) -> Any:
     if where is True:
         return xp.mean(a, axis, dtype, keepdims=keepdims)
     a = floating(a) if dtype is None else a.astype(dtype)
@@ -112,7 +112,7 @@ def var(
     where: Any = True,
     mean: Any = None,
     correction: Any = None,
-) -> Array:
+) -> Any:
     if correction is not None and ddof != 0:
         raise error(ValueError, "Both `ddof` and `correction` are given.", "Give one of them.")
     a, lost = floating(in_dtype(a, dtype)), ddof if correction is None else correction

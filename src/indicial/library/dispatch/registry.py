@@ -16,7 +16,7 @@ from indicial.frontend.promotion import broadcast_shapes, result_type, where
 from indicial.ir.types import FLOAT32, HALVES, DType, widened
 
 F = TypeVar("F", bound=Callable[..., Any])
-ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
+ABSENT: Any = np._NoValue
 
 
 def implements(*functions: Any, **serves: bool) -> Callable[[F], F]:
@@ -77,17 +77,17 @@ def _call(function: Any, ours: Callable[..., Any], /, *args: Any, **kwargs: Any)
     name = f"{function.__module__}.{function.__name__}"
     if not any(p.kind is p.VAR_KEYWORD for p in own.parameters.values()):
         refuse(name, {key: x for key, x in kwargs.items() if key not in own.parameters})
-    bound = own.bind(*args, **kwargs)
-    for key, x in bound.arguments.items():
-        parameter = own.parameters[key]
-        if parameter.annotation is Array and parameter.kind is parameter.VAR_POSITIONAL:
-            bound.arguments[key] = tuple(map(strong, x))
-        elif parameter.annotation is Array or (
-            parameter.annotation == Array | None and x is not None
-        ):
-            bound.arguments[key] = strong(x)
-    result = ours(*bound.args, **bound.kwargs)
+    slots = [p for p in own.parameters.values() if p.kind <= p.VAR_POSITIONAL]
+    result = ours(
+        *(_argument(slots[min(k, len(slots) - 1)], x) for k, x in enumerate(args)),
+        **{key: _argument(own.parameters.get(key), x) for key, x in kwargs.items()},
+    )
     return result if out is None else store(out, result, exact=True)
+
+
+def _argument(parameter: Parameter | None, x: Any) -> Any:
+    annotation = None if parameter is None else parameter.annotation
+    return strong(x) if annotation is Array or (annotation == Array | None and x is not None) else x
 
 
 @functools.cache

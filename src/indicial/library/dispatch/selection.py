@@ -53,15 +53,15 @@ def select(conditions: Any, choices: Any, default: Any = 0) -> Array:
 @implements(np.piecewise, in_scopes=True)
 def piecewise(x: Array, conditions: Any, functions: Any, *args: Any, **kwargs: Any) -> Array:
     """Each function sees the whole of `x`, so it must work element by element."""
-    is_one = np.ndim(conditions) == x.ndim
-    masks = [conditions] if is_one else list(conditions)
+    stacked = as_array(conditions)
+    masks = list(stacked) if stacked.ndim > x.ndim else [stacked]
     cause = f"There are {len(masks)} conditions and {len(functions)} functions."
     need(len(functions) - len(masks) in (0, 1), cause, "Give one for each, and at most a default.")
-    result = xp.zeros_like(x)
+    result: Any = np.zeros_like(x)
     for mask, f in [*((True, f) for f in functions[len(masks) :]), *zip(masks, functions)]:
         piece = call_wrapped(f, x.copy(), *args, **kwargs) if callable(f) else f
         result = xp.where(mask, as_array(piece).astype(x.dtype), result)
-    return result
+    return as_array(result)
 
 
 @implements(np.choose)
@@ -94,7 +94,7 @@ def extract(condition: Array, a: Array) -> Array:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(a: Array, trim: str = "fb") -> Array:
+def trim_zeros(a: Array, trim: Any = "fb") -> Array:
     need_rank(a, "trim_zeros", 1, 1)
     marks = np.arange(1, a.size + 1) * (numbers_for_shape(a, "trim_zeros") != 0)
     kept, front = len(np.trim_zeros(marks, trim)), "f" in trim.lower()

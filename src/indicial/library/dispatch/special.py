@@ -57,7 +57,8 @@ def rgamma(x: Array) -> Array:
     """By reflection on the left, which is smooth through the zeros."""
     whole = xp.round(x)
     sine = xp.sin(math.pi * (x - whole)) * (1 - 2 * (whole % 2))
-    return where(x > 0, xp.exp(-gammaln(x)), xp.exp(gammaln(1 - x)) * sine / math.pi)
+    left = wrap(el.mul0(value_of(xp.exp(gammaln(1 - x))), value_of(sine))) / math.pi
+    return where((x > 0) | xp.isinf(x), xp.exp(-gammaln(abs(x))), left)
 
 
 @special(delicate=True)
@@ -126,13 +127,17 @@ def entr(x: Array) -> Array:
 def rel_entr(x: Array, y: Array) -> Array:
     ratio = x / y
     logarithm = where(abs(ratio - 1) < 0.5, xp.log1p((x - y) / y), xp.log(ratio))
-    outside = ((x < 0) | (y < 0)) & ~xp.isnan(x) & ~xp.isnan(y)
-    return where(outside, np.inf, where((x == 0) & (y >= 0), 0, x * logarithm))
+    return _divergence(x, y, x * logarithm, 0)
 
 
 @special()
 def kl_div(x: Array, y: Array) -> Array:
-    return rel_entr(x, y) - x + y
+    return _divergence(x, y, rel_entr(x, y) - x + y, y)
+
+
+def _divergence(x: Array, y: Array, inside: Array, at_zero: Array | int) -> Array:
+    outside = where(xp.isnan(x) | xp.isnan(y), x + y, np.inf)
+    return where((x > 0) & (y > 0), inside, where((x == 0) & (y >= 0), at_zero, outside))
 
 
 def _near_zero(x: Array, series: list[float], elsewhere: Array) -> Array:

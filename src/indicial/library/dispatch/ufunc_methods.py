@@ -86,10 +86,10 @@ def reduce(
     return xp.expand_dims(result, axis=axes) if keepdims else result
 
 
-def _fold(name: str, start: Array, rows: Array, kept: Array) -> Array:
+def _fold(name: str, start: Array, rows: Array, kept: Array) -> Any:
     function = ufuncs.PLAIN[name]
     if name == "numpy.logaddexp":
-        return function(start, xp.logsumexp(where(kept, rows, -np.inf), axis=0))  # type: ignore[no-any-return]
+        return function(start, xp.logsumexp(where(kept, rows, -np.inf), axis=0))
     if name == "numpy.logical_and":
         return start & xp.all(rows | ~kept, axis=0)
     if name == "numpy.logical_or":
@@ -98,7 +98,7 @@ def _fold(name: str, start: Array, rows: Array, kept: Array) -> Array:
     def step(total: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
         return where(row[1], function(total, row[0]), total), None
 
-    return scan(step, start, (rows, kept))[0]  # type: ignore[no-any-return]
+    return scan(step, start, (rows, kept))[0]
 
 
 @_with_out

@@ -186,6 +186,6 @@ formula("numpy.lcm")(lambda a, b: abs(a) // gcd(a, b) * abs(b))
 
 
 @formula("numpy.bitwise_count")
-def bitwise_count(x: Array) -> Array:
+def bitwise_count(x: Array) -> Any:
     places = np.arange(8 * x.itemsize, dtype=x.dtype)
     return xp.sum((abs(x)[..., None] >> places) & 1, axis=-1)
