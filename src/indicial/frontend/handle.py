@@ -171,13 +171,16 @@ def viewed(x: Any, map: IndexMap, operands: Sequence[Value] = ()) -> "Array":
     return make(array._cell, view)
 
 
-def reshaped(x: Any, shape: Shape) -> "Array":
+def reshaped(x: Any, shape: Shape, *, may_copy: bool = True) -> "Array":
     """A view where NumPy would give one, else a copy. A traced array counts as C-ordered."""
     array = as_array(x)
     map, storage = maps.reshaping(array.shape, shape), array._cell.value
     strides = storage.strides if isinstance(storage, np.ndarray) else maps.c_strides(storage.shape)
     if View(map).of(array._view).map.is_strided(strides):
         return viewed(array, map)
+    if not may_copy:
+        cause = f"The strides of this array don't allow a view of shape {shape}."
+        raise error(ValueError, cause, "Leave `copy` as None.")
     return wrap(indexing.gather(value_of(array), map))
 
 

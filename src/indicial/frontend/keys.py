@@ -107,7 +107,7 @@ def select(array: Handle, key: Any, *, checked: bool = True) -> Selection:
         if source is not None:
             within = dict(enumerate(axes[lead : lead + len(block)]))
             at = [ex.substitute(e, within) for e in maps.broadcast(np.shape(item), block).indices]
-            indices[source] = _position(item, array, source, at, operands, checked)
+            indices[source] = position_along(item, array, source, at, operands, checked)
     map = IndexMap(shape, tuple(indices[d] for d in range(len(array.shape))))
     is_scalar = not shape and not any(item is ... for item in items)
     return Selection(View(map, tuple(operands)), not block and not is_scalar)
@@ -129,7 +129,7 @@ def integer_value(x: Any) -> Value:
     return el.cast(el.minimum(value, INT_MAX) if value.dtype == UINT64 else value, INT64)
 
 
-def _position(
+def position_along(
     item: Any, array: Handle, axis: int, at: list[Expr], operands: list[Value], checked: bool
 ) -> Expr:
     size = array.shape[axis]

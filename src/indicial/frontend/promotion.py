@@ -94,7 +94,7 @@ def broadcast(values: Sequence[Value]) -> list[Value]:
 
 
 @cache
-def _loop_dtype(name: str, common: DType) -> DType:
+def loop_dtype(name: str, common: DType) -> DType:
     """The dtype in which NumPy computes the function for operands of a common dtype."""
     ufunc = getattr(np, _LIKE.get(name, name))
     given = FLOAT16 if common == BFLOAT16 else common
@@ -123,7 +123,7 @@ def apply(name: str, *operands: Any, keep_weak: bool = False) -> "Array":
         return wrap(_compare_integers(name, *operands), weak)
     if name == "power":
         return wrap(_power(operands[0], operands[1], common, weak), weak)
-    dtype = _loop_dtype(name, common)
+    dtype = loop_dtype(name, common)
     values = broadcast([converted(x, dtype) for x in operands])
     primitive: Callable[..., Value] = el.ELEMENTWISE[name]
     if not is_float(dtype) and name in ("floor", "ceil", "trunc"):
@@ -167,7 +167,7 @@ def _power(base: Any, exponent: Any, common: DType, weak: bool) -> Value:
     known = literal(value_of(exponent))
     if weak and known is not None and known < 0:
         common = FLOAT64  # As Python's `2 ** -1`.
-    dtype = _loop_dtype("power", common)
+    dtype = loop_dtype("power", common)
     x = converted(base, dtype)
     if known is not None and abs(float(known)) <= LARGEST_MULTIPLIED_POWER:
         if float(known).is_integer() and (is_float(dtype) or known >= 0):

@@ -1,0 +1,215 @@
+"""Reductions, along an array's axes or over a function's indices."""
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any
+
+from indicial.errors import error
+from indicial.frontend.array import Array
+from indicial.frontend.handle import value_of, wrap
+from indicial.frontend.notation import Sizes, reduce_over
+from indicial.frontend.promotion import UINT64
+from indicial.ir.core import Value
+from indicial.ir.types import BOOL, FLOAT64, INT64, DType, is_float, widened
+from indicial.library.standard.arguments import Axes, axes_of, dtype_of
+from indicial.primitives import elementwise as el
+from indicial.primitives import indexing
+from indicial.primitives.reduction import Labels, dropping, first_winner, reduce
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "logsumexp", "max", "mean",
+    "min", "prod", "std", "sum", "var",
+]  # fmt: skip
+
+Rule = Callable[[Value, Labels], Value]
+
+
+def _reduced(rule: Rule, x: Any, axis: Any, keepdims: bool, shape: Sizes, nests: bool = True) -> Any:
+    """Applies a rule to an array, or to a function, whose second argument is then its shape."""
+    if callable(x):
+        if keepdims or (axis is not None and shape is not None):
+            cause = "A reduction over a function's indices takes `shape`, not `axis` or `keepdims`."
+            raise error(TypeError, cause, "Make an array with `ix.build`, and reduce that.")
+        sizes = axis if shape is None else shape
+        return reduce_over(x, sizes, lambda a, axes: wrap(rule(value_of(a), axes)), nests=nests)
+    if shape is not None:
+        cause = "`shape` sizes a function's indices, but this is a reduction of an array."
+        raise error(TypeError, cause, "Use `axis`.")
+    value = value_of(x)
+    axes = tuple(sorted(axes_of(axis, len(value.shape))))
+    result = rule(value, axes)
+    if keepdims:
+        kept = tuple(1 if k in axes else size for k, size in enumerate(value.shape))
+        result = indexing.reshape(result, kept)
+    return wrap(result)
+
+
+def total_dtype(of: DType, requested: Any) -> DType:
+    """The dtype of a sum or a product: bools and integers widen to 64 bits."""
+    return dtype_of(requested, of if is_float(of) else UINT64 if of.kind == "u" else INT64)
+
+
+def _total(combiner: str, dtype: Any) -> Rule:
+    def rule(x: Value, axes: Labels) -> Value:
+        terms = el.cast(x, total_dtype(x.dtype, dtype))
+        on_bools = "maximum" if combiner == "add" else "minimum"
+        return reduce(terms, axes, on_bools if terms.dtype == BOOL else combiner)
+
+    return rule
+
+
+def _in_floats(rule: Rule, dtype: Any = None) -> Rule:
+    """The rule worked in float32 or float64, and rounded once."""
+
+    def rounded(x: Value, axes: Labels) -> Value:
+        result = dtype_of(dtype, x.dtype if is_float(x.dtype) else FLOAT64)
+        working = widened(result) if is_float(result) else FLOAT64
+        return el.cast(rule(el.cast(x, working), axes), result)
+
+    return rounded
+
+
+def _count(x: Value, axes: Labels) -> int:
+    return math.prod(x.shape[k] for k in axes)
+
+
+def _spread(reduced: Value, x: Value, axes: Labels) -> Value:
+    return indexing.gather(reduced, dropping(x.shape, axes))
+
+
+def _extreme(name: str, combiner: str) -> Rule:
+    def rule(x: Value, axes: Labels) -> Value:
+        if _count(x, axes) == 0:
+            cause = f"`{name}` of no elements has no value: the shape is {x.shape}."
+            raise error(ValueError, cause, "Reduce only over axes that aren't empty.")
+        is_position = name.startswith("arg")
+        return first_winner(x, axes, combiner)[1] if is_position else reduce(x, axes, combiner)
+
+    return rule
+
+
+def _truth(combiner: str) -> Rule:
+    return lambda x, axes: reduce(el.cast(x, BOOL), axes, combiner)
+
+
+def _mean(x: Value, axes: Labels) -> Value:
+    return el.divide(reduce(x, axes), _count(x, axes))
+
+
+def _variance(correction: float, ddof: float) -> Rule:
+    if correction and ddof:
+        raise error(ValueError, "`correction` and `ddof` are one setting.", "Give one of them.")
+
+    def rule(x: Value, axes: Labels) -> Value:
+        deviation = el.subtract(x, _spread(_mean(x, axes), x, axes))
+        freedom = builtins.max(_count(x, axes) - float(correction or ddof), 0)
+        return el.divide(reduce(el.multiply(deviation, deviation), axes), freedom)
+
+    return rule
+
+
+def _logsumexp(x: Value, axes: Labels) -> Value:
+    peak = reduce(el.stop_gradient(x), axes, "maximum")
+    shift = el.where(el.isfinite(peak), peak, 0)
+    total = reduce(el.exp(el.subtract(x, _spread(shift, x, axes))), axes)
+    return el.where(el.isinf(peak), peak, el.add(el.log(total), shift))
+
+
+def sum(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, shape: Sizes = None
+) -> Any:
+    """The sum along axes, or as `sum(fn, shape=None)` over a function's indices."""
+    return _reduced(_total("add", dtype), x, axis, keepdims, shape)
+
+
+def prod(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, shape: Sizes = None
+) -> Any:
+    """The product along axes, or as `prod(fn, shape=None)` over a function's indices."""
+    return _reduced(_total("multiply", dtype), x, axis, keepdims, shape)
+
+
+def mean(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, shape: Sizes = None
+) -> Any:
+    """The mean along axes, or as `mean(fn, shape=None)` over a function's indices."""
+    return _reduced(_in_floats(_mean, dtype), x, axis, keepdims, shape)
+
+
+def logsumexp(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """`log(sum(exp(x)))` without overflow, along axes or over a function's indices.
+
+    Where the result is infinite, its slope is 0.
+    """
+    return _reduced(_in_floats(_logsumexp), x, axis, keepdims, shape)
+
+
+def max(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """The largest along axes, or over a function's indices. Ties share the derivative evenly."""
+    return _reduced(_extreme("max", "maximum"), x, axis, keepdims, shape, nests=False)
+
+
+def min(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """The smallest along axes, or over a function's indices. Ties share the derivative evenly."""
+    return _reduced(_extreme("min", "minimum"), x, axis, keepdims, shape, nests=False)
+
+
+amax, amin = max, min
+
+
+def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """Where the first largest is. Over several axes or indices it is flat, in C order."""
+    return _reduced(_extreme("argmax", "maximum"), x, axis, keepdims, shape, nests=False)
+
+
+def argmin(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """Where the first smallest is. Over several axes or indices it is flat, in C order."""
+    return _reduced(_extreme("argmin", "minimum"), x, axis, keepdims, shape, nests=False)
+
+
+def any(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """Whether any is non-zero, along axes or over a function's indices."""
+    return _reduced(_truth("maximum"), x, axis, keepdims, shape)
+
+
+def all(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
+    """Whether all are non-zero, along axes or over a function's indices."""
+    return _reduced(_truth("minimum"), x, axis, keepdims, shape)
+
+
+def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """How many elements aren't zero, along axes."""
+    counts: Array = sum(wrap(el.cast(value_of(x), BOOL)), axis, keepdims=keepdims)
+    return counts
+
+
+def var(
+    x: Any,
+    /,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0,
+    keepdims: bool = False,
+    ddof: float = 0,
+) -> Any:
+    """The sum of squared deviations from the mean, over the count less `correction` (or `ddof`)."""
+    rule = _in_floats(_variance(correction, ddof), dtype)
+    return _reduced(rule, x, axis, keepdims, None, nests=False)
+
+
+def std(
+    x: Any,
+    /,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0,
+    keepdims: bool = False,
+    ddof: float = 0,
+) -> Any:
+    """The square root of `var`."""
+    variance = _variance(correction, ddof)
+    rule = _in_floats(lambda value, axes: el.sqrt(variance(value, axes)), dtype)
+    return _reduced(rule, x, axis, keepdims, None, nests=False)

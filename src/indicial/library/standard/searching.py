@@ -1,0 +1,147 @@
+"""Picking elements by position, sorting them, and looking values up."""
+
+from typing import Any
+
+import numpy as np
+
+from indicial.errors import ShapeError, error
+from indicial.frontend.array import Array
+from indicial.frontend.handle import as_array, is_traced, value_of, wrap
+from indicial.frontend.keys import position_along
+from indicial.frontend.promotion import broadcast_shapes, converted, result_type, where
+from indicial.index import maps
+from indicial.index.maps import IndexMap
+from indicial.ir.core import Value, concrete
+from indicial.ir.types import FLOAT64, INT64, is_float
+from indicial.library.standard.arguments import axis_of, check_choice, with_size
+from indicial.library.standard.creation import copy, zeros
+from indicial.library.standard.dtypes import astype
+from indicial.library.standard.elementwise import clip, isnan
+from indicial.library.standard.joining import concat
+from indicial.library.standard.shapes import moveaxis, ravel
+from indicial.primitives import elementwise as el
+from indicial.primitives import indexing
+
+__all__ = ["argsort", "interp", "searchsorted", "sort", "take", "take_along_axis", "where"]
+
+
+def _along(x: Any, axis: int | None) -> tuple[Array, int]:
+    """An array and one of its axes. None stands for the flattened array's."""
+    array = ravel(x) if axis is None else as_array(x)
+    return array, axis_of(axis or 0, array.ndim)
+
+
+def _positions(indices: Any) -> Array:
+    array = as_array(indices)
+    if array.dtype.kind in "iu":
+        return array
+    if array.size:
+        raise error(IndexError, f"Positions can't be of type {array.dtype}.", "Use integers.")
+    return astype(array, INT64)
+
+
+def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise") -> Array:
+    """The elements at `indices` along an axis, or of the flattened array.
+
+    An index out of range raises `IndexError`, unless `mode` is "wrap" or "clip".
+    """
+    check_choice("mode", mode, ("raise", "wrap", "clip"))
+    (array, axis), at = _along(x, axis), _positions(indices)
+    if mode != "raise" and (size := array.shape[axis]):
+        at = astype(at, INT64, copy=False)
+        at = at % size if mode == "wrap" else clip(at, 0, size - 1)
+    taken = array[(*[slice(None)] * axis, at)]
+    return taken if at.ndim else copy(taken)
+
+
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
+    """`out[i, j] = x[i, indices[i, j]]`, and likewise for any axis. The other axes broadcast."""
+    (array, axis), at = _along(x, axis), _positions(indices)
+    if at.ndim != array.ndim:
+        cause = f"Indices of shape {at.shape} are given for an array of shape {array.shape}."
+        raise error(ShapeError, cause, "Give both the same number of axes.")
+    lines = with_size(array.shape, axis, 1)
+    shape, operands = broadcast_shapes(lines, at.shape), list[Value]()
+    reads = list(maps.broadcast(lines, shape).indices)
+    within = list(maps.broadcast(at.shape, shape).indices)
+    reads[axis] = position_along(at, array, axis, within, operands, checked=True)
+    return wrap(indexing.gather(value_of(array), IndexMap(shape, tuple(reads)), operands))
+
+
+def argsort(
+    x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
+) -> Array:
+    """The positions that sort along an axis. It is always stable, and NaN counts as the largest."""
+    from indicial.primitives import sorting
+
+    array, axis = _along(x, axis)
+    order = sorting.argsort(value_of(moveaxis(array, axis, -1)), descending=bool(descending))
+    return copy(moveaxis(wrap(order), -1, axis))
+
+
+def sort(
+    x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
+) -> Array:
+    """The elements in order along an axis. It is always stable, and NaN counts as the largest."""
+    return take_along_axis(x, argsort(x, axis, descending=descending), axis)
+
+
+def _precedes(a: Array, b: Array) -> Array:
+    return (a < b) | (isnan(b) & ~isnan(a)) if is_float(a.dtype) else a < b
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
+    """Where each of `x2` would go in the ascending vector `x1`: on which `side` of its equals.
+
+    `sorter` holds the positions that put `x1` in order, if it isn't.
+    """
+    check_choice("side", side, ("left", "right"))
+    table, sought = as_array(x1), as_array(x2)
+    if table.ndim != 1:
+        cause = f"`searchsorted` looks in a vector, not in an array of shape {table.shape}."
+        raise error(ShapeError, cause, "Use `ix.vmap` to search each row.")
+    dtype = result_type(table.dtype, sought.dtype)
+    table, sought = (
+        wrap(el.stop_gradient(converted(x, dtype)))
+        for x in (table if sorter is None else take(table, sorter), sought)
+    )
+    if not is_traced((table, sought)):
+        numbers: Any = [concrete(value_of(x)) for x in (table, sought)]
+        return wrap(np.asarray(np.searchsorted(*numbers, side=side), INT64))  # type: ignore[call-overload]
+    found = zeros(sought.shape, INT64)
+    for bit in reversed(range(table.size.bit_length())):  # Each step settles one bit of it.
+        further = found + (1 << bit)
+        last = table.get(further - 1)
+        passed = _precedes(last, sought) if side == "left" else ~_precedes(sought, last)
+        found = where(passed & (further <= table.size), further, found)
+    return found
+
+
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Array:
+    """The straight lines through the points (`xp`, `fp`), at `x`, in float64. `xp` ascends.
+
+    Beyond the ends it is `left` and `right`, by default the end values, unless `x` has a `period`.
+    """
+    at, knots, heights = (astype(v, FLOAT64, copy=False) for v in (x, xp, fp))
+    if knots.ndim != 1 or knots.shape != heights.shape or not knots.size:
+        cause = f"`xp` and `fp` have the shapes {knots.shape} and {heights.shape}."
+        raise error(ShapeError, cause, "Make them vectors of one length, at least 1.")
+    if period is not None:
+        if not is_traced(period) and period == 0:
+            raise error(ValueError, "The period is 0.", "Give another, or None.")
+        period, left, right = abs(period), None, None
+        at, order = at % period, argsort(knots % period)
+        knots, heights = knots[order] % period, heights[order]
+        knots = concat([knots[-1:] - period, knots, knots[:1] + period])
+        heights = concat([heights[-1:], heights, heights[:1]])
+    low = clip(searchsorted(knots, at, "right") - 1, 0, max(knots.size - 2, 0))
+    high = clip(low + 1, None, knots.size - 1)
+    start, width = knots.get(low), knots.get(high) - knots.get(low)
+    slope = (heights.get(high) - heights.get(low)) / width
+    rise = wrap(el.mul0(value_of(slope), value_of(at - start)))
+    inside = where(width == 0, heights.get(high), heights.get(low) + rise)
+    inside = where(isnan(at) & (knots.size > 1), at, inside)
+    inside = where(at < knots[0], heights[0] if left is None else left, inside)
+    return where(at > knots[-1], heights[-1] if right is None else right, inside)
