@@ -134,6 +134,11 @@ def test_numpy_functions_work_on_indices_and_under_vmap():
     assert_allclose(ix.build(lambda i: summary(x[i])), expected)
 
 
+def test_a_pandas_column_on_the_left_gives_way():
+    column = pytest.importorskip("pandas").Series([1.0, 2.0])
+    assert_array_equal(ix.grad(lambda x: (column * x).sum())(np.ones(2)), [1, 2])
+
+
 def add_in_place(x):
     plain = np.zeros(3)
     plain += x

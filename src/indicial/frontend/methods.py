@@ -65,7 +65,7 @@ def _leads(kind: type, protocol: str) -> bool:
 
 class Methods(Handle):
     __slots__ = ()
-    __array_priority__ = 10_000.0  # Above pandas', whose operators would convert us to NumPy.
+    __pandas_priority__ = 5000  # Above pandas' own, whose operators would convert us to NumPy.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
         if any(_leads(type(x), "__array_ufunc__") for x in args):

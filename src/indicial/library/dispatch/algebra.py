@@ -24,7 +24,7 @@ from indicial.library.dispatch.registry import (
     strong,
 )
 from indicial.library.dispatch.views import diagonal
-from indicial.library.standard.products import _parsed, sum_of_products
+from indicial.library.standard.products import parsed_spec, sum_of_products
 
 implements(np.outer)(xp.outer)
 implements(np.tensordot, np.linalg.tensordot, accumulates=True)(xp.tensordot)
@@ -56,7 +56,7 @@ def einsum(
     """One operand of which nothing is summed gives a view, as in `einsum("ii->i", a)[:] = 0`."""
     operands = [as_array(x) for x in (given[1:] if isinstance(given[0], str) else given[:-1:2])]
     if len(operands) == 1 and dtype is None and isinstance(given[0], str):
-        (a,), ((names,), output) = operands, _parsed(given[0], [operands[0].ndim])
+        (a,), ((names,), output) = operands, parsed_spec(given[0], [operands[0].ndim])
         if output and set(names) == set(output):
             shape = xp.einsum(*given).shape
             return viewed(a, maps.projection(shape, tuple(map(output.index, names))))

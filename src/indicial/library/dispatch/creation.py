@@ -55,7 +55,7 @@ def linspace(
     if not retstep:
         return points
     gaps = num - bool(endpoint)
-    return points, xp.subtract(stop, start) / gaps if gaps > 0 else np.nan
+    return points, (as_array(stop) * 1.0 - start) / gaps if gaps > 0 else np.nan
 
 
 @implements(np.logspace)

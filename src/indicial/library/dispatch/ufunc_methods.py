@@ -139,7 +139,7 @@ def at(name: str, a: Any, key: Any, /, *operands: Any) -> None:
     target, combiner = writable(a), name.removeprefix("numpy.")
     view = keys.select(target, key).view
     values = [xp.broadcast_to(strong(x), view.map.shape) for x in operands]
-    if combiner == "subtract":
+    if combiner == "subtract" and target.dtype != bool:
         combiner, values = "add", [apply("negative", values[0].astype(result_type(a, *values)))]
     if combiner in _SCATTERED and target.dtype != bool:
         check_cast(result_type(target, *operands), target.dtype, "same_kind")

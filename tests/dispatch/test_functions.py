@@ -1,0 +1,77 @@
+"""Every registered function against NumPy, traced and compiled, and against finite differences."""
+
+import inspect
+
+import numpy as np
+import optree
+import pytest
+from numpy.testing import assert_allclose
+
+import indicial as ix
+from dispatch.numpy_calls import INPUTS, SHAPED_BY_DATA, TABLES
+from indicial.frontend import protocols
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning", "ignore::DeprecationWarning", "ignore:'where' used without 'out'"
+)
+CALLS = [call for table in TABLES.values() for call in table] + SHAPED_BY_DATA
+FLOATS = {name: x for name, x in INPUTS.items() if x.dtype == np.float64}
+
+
+def results(call, inputs):
+    return optree.tree_leaves(call(*(inputs[name] for name in inspect.signature(call).parameters)))
+
+
+def line_of(call):
+    return f"line{call.__code__.co_firstlineno}"
+
+
+def check_values(call, actual):
+    for ours, theirs in zip(actual, map(np.asarray, results(call, INPUTS)), strict=True):
+        tolerance = {2: 4e-3, 4: 1e-5}.get(theirs.itemsize, 1e-11)
+        assert_allclose(ours, theirs, tolerance, tolerance, err_msg=line_of(call), strict=True)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_compiled(table):
+    compiled = ix.jit(lambda inputs: [results(call, inputs) for call in TABLES[table]])
+    for call, actual in zip(TABLES[table], compiled(INPUTS), strict=True):
+        check_values(call, actual)
+
+
+@pytest.mark.parametrize("call", CALLS, ids=line_of)
+def test_differentiated(call):
+    """The gradient of a random projection, in a random direction."""
+    random, step = np.random.default_rng(0), 1e-6
+    direction = {name: random.normal(size=x.shape) for name, x in FLOATS.items()}
+    expected = [np.asarray(x) for x in results(call, INPUTS)]
+    weights = {k: random.normal(size=x.shape) for k, x in enumerate(expected) if x.dtype == float}
+
+    def projected(floats, xp=ix):
+        found = results(call, {name: xp.asarray(x) for name, x in (INPUTS | floats).items()})
+        terms = (xp.where(abs(expected[k]) < 1e300, found[k], 0) * w for k, w in weights.items())
+        return sum((term.sum() for term in terms), 0.0), found
+
+    def moved(distance):
+        return projected(
+            {k: np.asarray(x + distance * direction[k]) for k, x in FLOATS.items()}, np
+        )[0]
+
+    gradient, actual = ix.grad(projected, has_aux=True)(FLOATS)
+    check_values(call, actual)
+    slope = sum(np.sum(gradient[name] * direction[name]) for name in FLOATS)
+    assert_allclose(slope, (moved(step) - moved(-step)) / (2 * step), rtol=1e-6, atol=1e-6)
+
+
+def test_the_table_covers_the_registry(monkeypatch):
+    reached, call_function = set(), protocols.call_function
+
+    def recorded(function, args, kwargs):
+        reached.add(function)
+        return call_function(function, args, kwargs)
+
+    monkeypatch.setattr(protocols, "call_function", recorded)
+    for call in CALLS:
+        results(call, {name: ix.asarray(x) for name, x in INPUTS.items()})
+    assert not {function.__name__ for function in protocols.FUNCTIONS.keys() - reached}
+    assert len(protocols.FUNCTIONS) >= 200
