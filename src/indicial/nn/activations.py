@@ -1,19 +1,26 @@
-"""Activation functions."""
+"""Activation functions. Those that work element by element take a `Tensor` too."""
 
+import math
 from typing import Any
 
+from indicial.errors import error
 from indicial.frontend.array import Array
+from indicial.frontend.bodies import fuse
+from indicial.frontend.derivatives import stop_gradient
 from indicial.frontend.handle import as_array
-from indicial.frontend.promotion import apply, where
+from indicial.frontend.promotion import apply, pointwise, where
+from indicial.library import standard
 from indicial.nn.precision import float_type, stored, wide
 
 
+@pointwise
 def relu(input: Any) -> Array:
     """`max(x, 0)`, with slope 0 at 0. NaN stays NaN."""
     x = as_array(input)
     return where(x <= 0, 0, x)
 
 
+@pointwise
 def sigmoid(input: Any) -> Array:
     """`1 / (1 + exp(-x))`. It and its derivatives are accurate in both tails."""
     dtype = float_type(input)
@@ -21,3 +28,47 @@ def sigmoid(input: Any) -> Array:
     negative = x < 0
     decay = apply("exp", where(negative, x, -x))  # Not `abs`, whose slope at 0 is 0.
     return stored(where(negative, decay, 1) / (1 + decay), dtype)
+
+
+@pointwise
+def gelu(input: Any, approximate: str = "none") -> Array:
+    """`x · Φ(x)`, where Φ is the normal distribution, or with `"tanh"` its usual approximation."""
+    dtype = float_type(input)
+    x = wide(input, dtype)
+    if approximate == "none":
+        gate = 0.5 * apply("erfc", x * -math.sqrt(0.5))  # `1 + erf` would cancel for x < 0.
+    elif approximate == "tanh":
+        gate = sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))  # (1 + tanh(u / 2)) / 2
+    else:
+        raise error(ValueError, f"`approximate` is {approximate!r}.", 'Use "none" or "tanh".')
+    return stored(where(gate == 0, 0, x) * gate, dtype)  # 0 at −∞, where the product is NaN.
+
+
+def shifted(x: Array, dim: int) -> Array:
+    """`x` less its maximum along `dim`: that changes no softmax, and keeps `exp` in range."""
+    if not x.size:
+        return x
+    return x - standard.max(stop_gradient(x), axis=dim, keepdims=True)
+
+
+def softmax(input: Any, dim: int = -1) -> Array:
+    """`exp(x) / Σ exp(x)` along `dim`."""
+    dtype = float_type(input)
+
+    def formula() -> Array:
+        weights = apply("exp", shifted(wide(input, dtype), dim))
+        return stored(weights / standard.sum(weights, axis=dim, keepdims=True), dtype)
+
+    return fuse(formula)  # type: ignore[no-any-return]
+
+
+def log_softmax(input: Any, dim: int = -1) -> Array:
+    """`x − log Σ exp(x)` along `dim`."""
+    dtype = float_type(input)
+
+    def formula() -> Array:
+        x = shifted(wide(input, dtype), dim)
+        total = standard.sum(apply("exp", x), axis=dim, keepdims=True)
+        return stored(x - apply("log", total), dtype)
+
+    return fuse(formula)  # type: ignore[no-any-return]
