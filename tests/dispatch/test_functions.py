@@ -53,9 +53,8 @@ def test_differentiated(call):
         return sum((term.sum() for term in terms), 0.0), found
 
     def moved(distance):
-        return projected(
-            {k: np.asarray(x + distance * direction[k]) for k, x in FLOATS.items()}, np
-        )[0]
+        floats = {name: np.asarray(x + distance * direction[name]) for name, x in FLOATS.items()}
+        return projected(floats, np)[0]
 
     gradient, actual = ix.grad(projected, has_aux=True)(FLOATS)
     check_values(call, actual)

@@ -156,7 +156,7 @@ class Methods(Handle):
     def astype(
         self,
         dtype: Any,
-        order: str = "K",
+        order: Any = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
@@ -165,7 +165,7 @@ class Methods(Handle):
         if not is_traced(self):
             numbers = protocols.numbers_of(self)
             result = numbers.astype(dtype, order, casting, subok, copy)
-            return as_array(self) if result is numbers else protocols.from_numpy(result)  # type: ignore[no-any-return]
+            return as_array(self) if result is numbers else protocols.from_numpy(result)
         dtype = check_dtype(np.dtype(dtype))
         if dtype not in HALVES or casting != "same_kind":
             np.empty(0, self.dtype).astype(dtype, casting=casting)  # Raises if the rule forbids it.

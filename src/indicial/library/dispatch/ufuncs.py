@@ -12,13 +12,13 @@ from indicial.errors import error
 from indicial.frontend import protocols, trees
 from indicial.frontend.array import Array
 from indicial.frontend.control import while_loop
-from indicial.frontend.derivatives import stop_gradient
 from indicial.frontend.handle import as_array, check_dtype, is_weak, wrap
-from indicial.frontend.promotion import BFLOAT16, FLOAT16, converted, where
-from indicial.ir.types import FLOAT64, DType, is_float, widened
+from indicial.frontend.promotion import converted, where
+from indicial.ir.types import FLOAT32, FLOAT64, HALVES, DType, is_float, widened
 from indicial.library import standard as xp
 from indicial.library.dispatch.registry import as_mask, refuse, store
 
+FLOAT16, BFLOAT16 = HALVES
 F = TypeVar("F", bound=Callable[..., Any])
 PLAIN: dict[str, Callable[..., Any]] = {}  # Each ufunc without its options, by qualified name.
 
@@ -37,16 +37,13 @@ def loop_dtypes(
     given = [as_array(x).dtype if type(x) is not int else np.dtype(int) for x in operands]
     wanted = None if dtype is None else np.dtype(dtype)
     half = BFLOAT16 if BFLOAT16 in (given if wanted is None else [wanted]) else FLOAT16
-
-    def for_numpy(dtype: DType | None) -> DType | None:  # It is to treat both half types alike.
-        return half_stand_in if dtype is not None and dtype == BFLOAT16 else dtype
-
-    half_stand_in = widened(FLOAT16) if half == BFLOAT16 and FLOAT16 in given else FLOAT16
+    # To NumPy, bfloat16 passes as float16, or beside a real float16 as their common type.
+    for_numpy: dict[Any, DType] = {BFLOAT16: FLOAT32 if FLOAT16 in given else FLOAT16}
     kinds = [
-        type(d.type(0).item()) if is_weak(x) and d.kind != "b" else for_numpy(d)
+        type(d.type(0).item()) if is_weak(x) and d.kind != "b" else for_numpy.get(d, d)
         for x, d in zip(operands, given, strict=True)
     ]
-    signature = (*[None] * ufunc.nin, *[for_numpy(wanted)] * ufunc.nout)
+    signature = (*[None] * ufunc.nin, *[for_numpy.get(wanted, wanted)] * ufunc.nout)
     try:
         loop = ufunc.resolve_dtypes(
             (*kinds, *[None] * ufunc.nout), signature=signature, casting=casting
@@ -135,13 +132,7 @@ formula("numpy.logaddexp2", in_float64=True)(
 @formula("numpy.modf")
 def modf(x: Array) -> tuple[Array, Array]:
     whole = xp.trunc(x)
-    fraction = x - whole
-    return where((fraction == 0) | xp.isinf(x), xp.copysign(0, x) + _vanishing(x), fraction), whole
-
-
-def _vanishing(x: Array) -> Array:
-    """-0.0, which adds to nothing, with the slope of `x`."""
-    return -where(xp.isinf(x), 0, stop_gradient(x) - x)
+    return where(xp.isinf(x), 1 / x, xp.fmod(x, 1)), whole
 
 
 @formula("numpy.ldexp", in_float64=True)
