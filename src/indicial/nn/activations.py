@@ -44,11 +44,12 @@ def gelu(input: Any, approximate: str = "none") -> Array:
     return stored(where(gate == 0, 0, x) * gate, dtype)  # 0 at −∞, where the product is NaN.
 
 
-def shifted(x: Array, dim: int) -> Array:
+def _shifted(x: Array, dim: int) -> Array:
     """`x` less its maximum along `dim`: that changes no softmax, and keeps `exp` in range."""
     if not x.size:
         return x
-    return x - standard.max(stop_gradient(x), axis=dim, keepdims=True)
+    largest: Array = standard.max(stop_gradient(x), axis=dim, keepdims=True)
+    return x - largest
 
 
 def softmax(input: Any, dim: int = -1) -> Array:
@@ -56,7 +57,7 @@ def softmax(input: Any, dim: int = -1) -> Array:
     dtype = float_type(input)
 
     def formula() -> Array:
-        weights = apply("exp", shifted(wide(input, dtype), dim))
+        weights = apply("exp", _shifted(wide(input, dtype), dim))
         return stored(weights / standard.sum(weights, axis=dim, keepdims=True), dtype)
 
     return fuse(formula)  # type: ignore[no-any-return]
@@ -67,7 +68,7 @@ def log_softmax(input: Any, dim: int = -1) -> Array:
     dtype = float_type(input)
 
     def formula() -> Array:
-        x = shifted(wide(input, dtype), dim)
+        x = _shifted(wide(input, dtype), dim)
         total = standard.sum(apply("exp", x), axis=dim, keepdims=True)
         return stored(x - apply("log", total), dtype)
 

@@ -249,8 +249,8 @@ def _aligned(projection: Projection, operands: Sequence[Any]) -> list[Array]:
 
 
 def _pointwise(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """Python numbers and None are passed on as they are."""
-    plain = [x is None or type(x) in (bool, int, float) for x in operands]
+    """Python numbers, strings and None are passed on as they are."""
+    plain = [x is None or type(x) in (bool, int, float, str) for x in operands]
     arrays = [x for x, is_plain in zip(operands, plain, strict=True) if not is_plain]
     projection = project(".", tuple(map(axes_of, arrays)))
     aligned = iter(_aligned(projection, arrays))
