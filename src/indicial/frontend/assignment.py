@@ -154,7 +154,7 @@ def _is_view_of(value: Handle, array: Handle, view: View) -> bool:
 
 def _assign_under_mask(array: Handle, items: list[Any], value: Any) -> None:
     """`y[y < 0] = 0` keeps its shape, as a `where`, if one value serves every selected element."""
-    arrays = [k for k, item in enumerate(items) if isinstance(item, Handle) and np.ndim(item)]
+    arrays = [k for k, item in enumerate(items) if isinstance(item, Handle) and item.shape]
     position = next(k for k, item in enumerate(items) if keys.is_mask(item))
     mask, rank = items[position], len(items[position].shape)
     after = sum(item is None or isinstance(item, slice) for item in items[position + 1 :])

@@ -8,7 +8,6 @@ from optree import PyTreeSpec
 from indicial.errors import error
 from indicial.frontend import trees
 from indicial.frontend.closures import call_wrapped
-from indicial.frontend.deferred import settle
 from indicial.frontend.execution import interned, run_eagerly
 from indicial.frontend.handle import is_array_like, is_weak, value_of, wrap
 from indicial.frontend.scope import current, entered
@@ -49,11 +48,7 @@ def run_body(
 ) -> Leaves:
     """Calls a user's body, on arguments that are made inside its scope."""
     with entered("body"):
-        results = Leaves(call_wrapped(function, *arguments()), what)
-    builder = state.staging
-    assert isinstance(builder, Builder)
-    results.values = settle(results.values, builder.local)  # It captures a statement's indices.
-    return results
+        return Leaves(call_wrapped(function, *arguments()), what)
 
 
 def fused(work: Callable[[], Sequence[Value]], *, kept: bool = False) -> list[Value]:
@@ -63,12 +58,12 @@ def fused(work: Callable[[], Sequence[Value]], *, kept: bool = False) -> list[Va
         return list(work())
     with entered("body"):
         builder = Builder(lifts_floats=True if state.staging is None else None)
-        body, captured = builder.run(lambda: settle(work(), builder.local))
+        body, captured = builder.run(work)
     return bind(call, captured, body=interned(body), run=run_eagerly, kept=kept)
 
 
 def fuse(function: Callable[[], Any]) -> Any:
-    """`fused` for code that returns a pytree of arrays. The library's composite functions use it."""
+    """`fused` for code that returns a pytree of arrays, as the library's composites do."""
     found: list[Leaves] = []
 
     def work() -> list[Value]:

@@ -17,13 +17,14 @@ from indicial.frontend.scope import Cell, current
 from indicial.ir.types import DTYPES
 
 _PACKAGE = __name__.partition(".")[0] + "."
+_READ_DIRECTLY: tuple[str, ...] = ("__builtins__", "__name__", "__package__")  # By CPython itself.
 
 
 class _Globals(dict[str, Any]):
     """Reads fall through to the module's own globals. Writes collect here."""
 
     def __init__(self, real: dict[str, Any], wrapper: "_Wrapper") -> None:
-        self.fixed = {k: real[k] for k in ("__builtins__", "__name__", "__package__") if k in real}
+        self.fixed = {k: real[k] for k in _READ_DIRECTLY if k in real}
         super().__init__(self.fixed)
         self.real, self.wrapper = real, wrapper
 

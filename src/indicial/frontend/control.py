@@ -1,6 +1,7 @@
 """`cond`, `scan`, `fori_loop` and `while_loop`. The three loops are one primitive."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,12 @@ def _as(values: Sequence[Value], weak: Sequence[bool], dtypes: Sequence[DType]) 
     return [converted(wrap(v, w), d) for v, w, d in zip(values, weak, dtypes, strict=True)]
 
 
+def _converted(branch: Closure, results: Leaves, dtypes: list[DType]) -> Closure:
+    if dtypes == [v.dtype for v in results.values]:
+        return branch
+    return stage(lambda: _as(replay(*branch), results.weak, dtypes), [])
+
+
 def cond(
     pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
@@ -86,19 +93,14 @@ def cond(
     def work() -> Any:
         test = _test(value_of(pred), "The predicate of `cond`")
         traced = [
-            _trace(lambda f=f: run_body(f, arguments, "The result of a branch"), [])  # type: ignore[misc]
+            _trace(partial(run_body, f, arguments, "The result of a branch"), [])
             for f in (if_true, if_false)
         ]
         first, second = (results for _, results in traced)
         names = ("The true branch's result", "the false branch's")
         remedy = "Return the same structure, shapes and dtypes from both."
         dtypes = _common_dtypes(first, second, names, remedy)
-        closures = [
-            closure
-            if dtypes == [v.dtype for v in results.values]
-            else stage(lambda c=closure, r=results: _as(replay(*c), r.weak, dtypes), [])  # type: ignore[misc]
-            for closure, results in traced
-        ]
+        closures = [_converted(closure, results, dtypes) for closure, results in traced]
         weak = [a and b for a, b in zip(first.weak, second.weak, strict=True)]
         return first.wrapped(control.cond.join(test, closures), weak)
 

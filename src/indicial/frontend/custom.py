@@ -17,12 +17,11 @@ from indicial.errors import ShapeError, TraceError, error
 from indicial.frontend import trees
 from indicial.frontend.bodies import Leaves
 from indicial.frontend.closures import call_wrapped
-from indicial.frontend.deferred import settle
 from indicial.frontend.derivatives import passed
 from indicial.frontend.handle import exported, wrap
 from indicial.frontend.promotion import converted
 from indicial.frontend.scope import entered
-from indicial.ir.builder import Builder, stage, stage_closed
+from indicial.ir.builder import stage, stage_closed
 from indicial.ir.core import (
     Region,
     Tracer,
@@ -159,8 +158,7 @@ class _Custom(ABC):
 
         def function(*values: Value) -> list[Value]:
             found.append(self._value(call, values, "body"))
-            assert isinstance(state.staging, Builder)
-            return settle(found[0].values, state.staging.local)
+            return found[0].values
 
         def with_tangents(*values: Value) -> list[Value]:
             with entered("body"):
@@ -301,7 +299,7 @@ class custom_vjp(_Custom):
                 lambda *values: backward(values[:count], values[count:]),
                 [*map(type_of, saved), *types],
             )
-            saved, backward = saved + captured, functools.partial(_replayed, region, count)  # type: ignore[assignment]
+            saved, backward = saved + captured, functools.partial(_replayed, region, count)
         operands = [*saved, *tangents]
         return results, bind(pullback, operands, saved=len(saved), types=types, backward=backward)
 
@@ -315,5 +313,6 @@ def _replayed(
 def _silenced(shares: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
     """In a branch that isn't taken the cotangent is 0, and the rule's 0·∞ must not become NaN."""
     heard = (reduce_all(el.not_equal(c, 0), "maximum") for c in cotangents)
-    silent = el.invert(functools.reduce(el.bitwise_or, heard, np.array(False)))
+    nothing: Value = np.array(False)
+    silent = el.invert(functools.reduce(el.bitwise_or, heard, nothing))
     return [el.where(el.bitwise_and(silent, el.isnan(x)), 0, x) for x in shares]

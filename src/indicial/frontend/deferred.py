@@ -83,10 +83,14 @@ class _Deferring(Trace):
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         types = primitive.infer([type_of(x) for x in args], **params)
         outputs = tuple(Var(self, type_) for type_ in types)
-        node = Node(primitive, tuple(args), params, outputs, user_location())  # type: ignore[arg-type]
+        node = Node(primitive, tuple(args), params, outputs, user_location(state.label))  # type: ignore[arg-type]
         for output in outputs:
             output.node = node
         return list(outputs)
+
+    def hand_down(self, values: Sequence[Value], capture: Callable[[Value], Value]) -> list[Value]:
+        """A body that stands inside a statement does its work, and captures the free indices."""
+        return settle(values, capture)
 
 
 _DEFERRING = _Deferring()

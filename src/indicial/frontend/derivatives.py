@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from indicial.errors import ShapeError, error
+from indicial.errors import ShapeError, TraceError, error
 from indicial.frontend import trees
 from indicial.frontend.bodies import Leaves, fused
 from indicial.frontend.closures import call_wrapped
+from indicial.frontend.deferred import is_deferred
 from indicial.frontend.handle import (
     Handle,
     alias,
@@ -68,6 +69,12 @@ class _Problem:
                 raise error(TypeError, "With `has_aux`, the function must return a pair.", remedy)
             result, aux = result if self.has_aux else (result, None)
             self.outputs, self.aux = Leaves(result, "The result to differentiate"), Leaves(aux)
+        if any(map(is_deferred, self.values + self.outputs.values)):
+            raise error(
+                TraceError,
+                "A derivative is taken of an expression in free indices.",
+                "Take it inside `ix.build`, or differentiate a function that holds the statement.",
+            )
         return self.outputs.values + self.aux.values
 
     def results(self, values: Sequence[Value]) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """Runs a call whose operands are known: small ones with NumPy, and others as compiled code."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
@@ -8,9 +9,10 @@ import numpy as np
 
 from indicial.backends.cpu.compiler import Compiled
 from indicial.backends.pipeline import Options, optimise
-from indicial.ir.core import Region, interpret, type_of
-from indicial.ir.types import NDArray
+from indicial.ir.core import Node, Region, interpret, type_of
+from indicial.ir.types import NDArray, Type
 from indicial.primitives.control import custom, loop, trip_count
+from indicial.primitives.routine import Routine
 
 T = TypeVar("T")
 
@@ -60,7 +62,8 @@ def interned(region: Region) -> Region:
 
 def contiguous(array: NDArray) -> NDArray:
     """The array as compiled code takes it: C-ordered, aligned and in the machine's byte order."""
-    return np.require(array, None if array.dtype.isnative else array.dtype.newbyteorder("="), "CAE")
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.require(array, native, ("C", "A", "E"))
 
 
 def run_eagerly(region: Region, args: Sequence[NDArray]) -> list[NDArray]:
@@ -92,8 +95,18 @@ def _cost(region: Region) -> tuple[float, float]:
                 return np.inf, np.inf
             steps += 1 + sum(trips * _cost(inner)[0] for inner in node.regions if trips)
             elements += sum(trips * _cost(inner)[1] for inner in node.regions if trips)
-            elements += sum(type_of(v).size for v in node.outputs)
+            elements += _elements(node)
         return steps, elements
 
     steps, elements = region.derive("cost", find)
     return (np.inf, np.inf) if steps > 20 * INTERPRETED_REPEATS else (steps, elements)
+
+
+def _elements(node: Node) -> float:
+    """The elements that it makes. Where its work isn't in proportion to those, that counts too."""
+    made = sum(type_of(v).size for v in node.outputs)
+    if not isinstance(node.primitive, Routine):
+        return made
+    batch = node.inputs[0].shape[: -node.primitive.rank]
+    each = [Type(v.dtype, v.shape[len(batch) :]) for v in node.inputs]
+    return made + math.prod(batch) * (each[0].size + node.primitive.work(each, **node.params) / 8)

@@ -48,7 +48,8 @@ def static_size(size: Any) -> int:
 
 
 def static_sizes(shape: Any) -> list[int | None]:
-    listed = shape if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) else (shape,)
+    is_sequence = isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0
+    listed = shape if is_sequence else (shape,)
     return [None if size is None else static_size(size) for size in listed]
 
 

@@ -42,5 +42,5 @@ def _register_dataclass(kind: type) -> None:
         return instance
 
     with _registering:
-        if optree.register_pytree_node.get(kind, namespace=NAMESPACE) is None:  # type: ignore[attr-defined]
+        if optree.register_pytree_node.get(kind, namespace=NAMESPACE) is None:
             optree.register_pytree_node(kind, split, join, namespace=NAMESPACE)

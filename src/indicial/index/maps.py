@@ -195,9 +195,10 @@ def _solve(forward: IndexMap, equations: list[tuple[Expr, Expr]], target: Shape)
 def _isolate(
     left: Expr, right: Expr, unknown: set[int], sizes: Shape
 ) -> tuple[int, Expr, list[tuple[Expr, Expr]]] | None:
-    """Solves left = right for one unknown. Returns it, its value, and what must still hold."""
-    if left.overflows:
-        return None
+    """Solves left = right for one unknown. Returns it, its value, and what must still hold.
+
+    The other terms may overflow, since moving one across the equals sign is exact modulo 2⁶⁴.
+    """
     inner = left.atom
     if isinstance(inner, Apply) and inner.op == "mod" and not inner.a.overflows:
         period = inner.b.constant
@@ -207,7 +208,7 @@ def _isolate(
                 value = (right - inner.a + ex.variable(k, sizes[k]) * sign) * sign % period
                 return k, value, [(ex.within(right, period), ONE)]
     strides = {k: s for k in sorted(unknown - right.variables) if (s := left.stride(k))}
-    if not strides:
+    if not strides or any(abs(s) * sizes[k] > ex.INT_MAX for k, s in strides.items()):
         return None
     name = max(strides, key=lambda k: abs(strides[k]) * sizes[k])
     if strides[name] < 0:

@@ -18,6 +18,7 @@ from indicial.ir.core import (
     Value,
     Var,
     params_key,
+    replay,
     setting,
     state,
     type_of,
@@ -133,6 +134,10 @@ class Builder(Trace):
         return self._shared[key]
 
     def finish(self, results: Iterable[Value]) -> Closure:
+        results = list(results)
+        for trace in {x.trace for x in results if isinstance(x, Tracer)}:
+            if trace.level > self.level:
+                results = trace.hand_down(results, self.local)
         outputs = tuple(map(self.local, results))
         nodes = needed_nodes(self.nodes, outputs)
         used = {v for node in nodes for v in node.inputs}.union(outputs)
@@ -212,3 +217,12 @@ def stage_closed(function: Callable[..., Iterable[Value]], inputs: Iterable[Type
         region, captured = stage(function, inputs)
     assert not captured
     return region
+
+
+def rewritten(
+    region: Region, key: Hashable, apply: Callable[[Node, list[Value]], Sequence[Value]]
+) -> Region:
+    """The region with each node re-emitted by `apply`. It is made once, and kept under `key`."""
+    return region.derive(
+        key, lambda: stage_closed(lambda *args: replay(region, args, apply), region.inputs)
+    )

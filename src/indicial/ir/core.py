@@ -7,6 +7,7 @@ values.
 """
 
 import hashlib
+import importlib
 import itertools
 import threading
 from abc import ABC, abstractmethod
@@ -160,17 +161,21 @@ def params_key(value: Any) -> Any:
 
 
 class Primitive(ABC):
-    """An operation of the IR. Its rules are abstract methods, so a missing one fails at import."""
+    """An operation of the IR. Its rules are abstract methods, so a missing one fails at import.
+
+    No rule is passed further positional arguments. Their `*_` lets each subclass name its own
+    parameters, and still pass the type checker.
+    """
 
     name: str
     may_fail = False
 
     @abstractmethod
-    def infer(self, operands: Sequence[Type], /, **params: Any) -> list[Type]:
+    def infer(self, operands: Sequence[Type], /, *_: Any, **params: Any) -> list[Type]:
         """The types of the results. Raises `TypeError` if the operands don't fit."""
 
     @abstractmethod
-    def evaluate(self, operands: Sequence[NDArray], /, **params: Any) -> list[NDArray]:
+    def evaluate(self, operands: Sequence[NDArray], /, *_: Any, **params: Any) -> list[NDArray]:
         """The meaning, in NumPy. Results may be views of the operands."""
 
     def bounds(self, params: Params) -> tuple[int, int] | None:
@@ -183,6 +188,15 @@ class Primitive(ABC):
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Primitives are told apart by identity, so a pickle holds only where to find one."""
+        return _find_primitive, (type(self).__module__, self.name)
+
+
+def _find_primitive(module: str, name: str) -> Primitive:
+    found = vars(importlib.import_module(module)).values()
+    return next(x for x in found if isinstance(x, Primitive) and x.name == name)
 
 
 class Trace(ABC):
@@ -197,6 +211,10 @@ class Trace(ABC):
     @abstractmethod
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         """Applies the primitive to values of this trace, or of lower ones."""
+
+    def hand_down(self, values: Sequence[Value], capture: Callable[[Value], Value]) -> list[Value]:
+        """Called when a lower trace's region ends with some of this one's values as results."""
+        return list(values)
 
 
 class _State(threading.local):

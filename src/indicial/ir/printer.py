@@ -13,7 +13,9 @@ _INFIX = {
     "remainder": "%", "power": "**", "equal": "==", "not_equal": "!=", "less": "<",
     "less_equal": "<=", "bitwise_and": "&", "bitwise_or": "|",
 }  # fmt: skip
-_UNSHOWN = {"body", "branches", "failure", "grows", "run", "rule", "backward", "type", "types"}
+_UNSHOWN = {
+    "body", "branches", "failure", "grows", "run", "rule", "backward", "type", "types", "dtype",
+}  # fmt: skip
 
 
 class Printer:
@@ -21,11 +23,16 @@ class Printer:
 
     def __init__(self) -> None:
         self._names: dict[int, tuple[Value, str]] = {}
+        self._functions: dict[Region, str] = {}
+        self._count = 0
 
     def name(self, value: Value) -> str:
         if (scalar := literal(value)) is not None:
             return str(scalar)
-        return self._names.setdefault(id(value), (value, f"v{len(self._names)}"))[1]
+        if id(value) not in self._names:
+            self._names[id(value)] = (value, f"v{self._count}")
+            self._count += 1
+        return self._names[id(value)][1]
 
     def names(self, values: Sequence[Value]) -> str:
         return ", ".join(map(self.name, values))
@@ -33,50 +40,81 @@ class Printer:
     def declare(self, values: Sequence[Value]) -> str:
         return ", ".join(f"{self.name(v)}: {type_of(v)}" for v in values)
 
-    def region(self, region: Region, title: str) -> Iterator[str]:
-        yield f"def {title}({self.declare(region.inputs)}):"
+    def region(self, region: Region, title: str, captured: int = 0) -> Iterator[str]:
+        """The last `captured` inputs are shown as names from outside, not as parameters."""
+        yield f"def {title}({self.declare(region.inputs[: len(region.inputs) - captured])}):"
         for node in region.nodes:
             if node.primitive is not constant:
                 yield from (f"    {line}" for line in self.node(node))
         yield f"    return {self.names(region.outputs)}".rstrip()
 
     def node(self, node: Node) -> Iterator[str]:
-        text = self._expression(node)
+        """The node's own line, and then its regions."""
+        is_call = node.primitive.name == "call"
+        is_new = not (is_call and node.regions[0] in self._functions)
+        if is_call and is_new:
+            self._functions[node.regions[0]] = f"function{len(self._functions)}"
+        captured = _captured(node)
+        text = self._expression(node, node.inputs[: len(node.inputs) - captured])
         yield f"{self.declare(node.outputs)} = {text}" if node.outputs else text
         titles = ("if_true", "if_false") if len(node.regions) == 2 else ("body",)
-        for region, title in zip(node.regions, titles, strict=False):
-            if id(region) in self._names:  # A shared region is written out once.
-                yield f"    # the {title} above that takes {self.names(region.inputs)}"
-                continue
-            self._names[id(region)] = (region, title)  # type: ignore[assignment]
-            yield from (f"    {line}" for line in self.region(region, title))
+        for region, title in zip(node.regions if is_new else (), titles, strict=False):
+            for inner, outer in zip(
+                region.inputs[::-1][:captured], node.inputs[::-1], strict=False
+            ):
+                self._names[id(inner)] = (inner, self.name(outer))
+            lines = self.region(region, self._functions[region] if is_call else title, captured)
+            yield from (f"    {line}" for line in lines)
 
-    def _expression(self, node: Node) -> str:
-        name, inputs, params = node.primitive.name, node.inputs, node.params
+    def _expression(self, node: Node, inputs: Sequence[Value]) -> str:
+        name, params = node.primitive.name, node.params
         if name in _INFIX:
             return f" {_INFIX[name]} ".join(map(self.name, inputs))
         if "map" in params:
-            arrays = {"gather": 1, "scatter": 2}.get(name, 0)
-            parts = [*map(self.name, inputs[:arrays]), self._map(params["map"], inputs[arrays:])]
-            parts += [repr(params["combiner"])] if "combiner" in params else []
-            return f"{name}({', '.join(parts)})"
-        options = [
+            return f"{name}({self._mapped(name, inputs, params['map'], params.get('combiner'))})"
+        parts = [self._functions[node.regions[0]]] if name == "call" else []
+        parts += map(self.name, inputs)
+        parts += [
             f"{k}={_show(v)}" for k, v in params.items() if k not in _UNSHOWN and v is not None
         ]
-        return f"{name}({', '.join([*map(self.name, inputs), *options])})"
+        return f"{name}({', '.join(parts)})"
 
-    def _map(self, map: IndexMap, operands: Sequence[Value]) -> str:
+    def _mapped(self, name: str, inputs: Sequence[Value], map: IndexMap, combiner: Any) -> str:
+        """A gather, a scatter or an iota, as a comprehension."""
+        arrays = {"gather": 1, "scatter": 2}.get(name, 0)
+
         def show(e: ex.Expr) -> str:
-            return ex.show(e, operand=lambda k: self.name(operands[k]))
+            return ex.show(e, operand=lambda k: self.name(inputs[arrays + k]))
+
+        def element(array: Value, at: str) -> str:
+            return self.name(array) + (f"[{at}]" if at else "")
 
         axes = ", ".join(f"i{k}" for k in range(len(map.shape)))
+        text = ", ".join(show(e) for e in map.indices)
+        if arrays:
+            text = element(inputs[0], text)
+        if combiner:
+            sign = {"add": "+=", "set": "=", "place": "="}.get(combiner, f"{combiner}=")
+            text += f" {sign} {element(inputs[1], axes)}"
         guards = " if " + " and ".join(show(g) for g in map.guards) if map.guards else ""
-        return f"[{axes}] -> [{', '.join(show(e) for e in map.indices)}]{guards}"
+        return text + (f" for {axes}" if axes else "") + guards
+
+
+def _captured(node: Node) -> int:
+    """How many of its last operands the node's regions merely read."""
+    if node.primitive.name == "loop":
+        return len(node.inputs) - len(node.outputs) - 2
+    return {"build": len(node.inputs), "cond": len(node.inputs) - 1}.get(node.primitive.name, 0)
 
 
 def _show(value: Any) -> str:
     return repr(value) if isinstance(value, str) else str(value)
 
 
-def show(region: Region, title: str = "program") -> str:
-    return "\n".join(Printer().region(region, title))
+def show(region: Region, title: str = "program", *, constants: int = 0) -> str:
+    """The region as code. Its last inputs may be `constants` that the function captured."""
+    printer, count = Printer(), len(region.inputs) - constants
+    printer.names(region.inputs)
+    head, *body = printer.region(region, title, constants)
+    fixed = [f"    {printer.declare([v])} = constant()" for v in region.inputs[count:]]
+    return "\n".join([head, *fixed, *body])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from indicial.errors import Location, error, user_location
-from indicial.ir.core import Value, bind
+from indicial.ir.core import Value, bind, state
 from indicial.ir.types import BOOL, INT64, NDArray, Type
 from indicial.primitives import elementwise as el
 from indicial.primitives.indexing import Integral, broadcast_to, with_batch_axis
@@ -40,7 +40,7 @@ class Check(Integral):
     def __call__(
         self, value: Value, lo: int, hi: int, kind: type[Exception], cause: str, remedy: str
     ) -> Value:
-        failure = Failure(kind, cause, remedy, user_location())
+        failure = Failure(kind, cause, remedy, user_location(state.label))
         return bind(self, [el.cast(value, INT64), np.array(True)], lo=lo, hi=hi, failure=failure)[0]
 
     def infer(self, operands: Sequence[Type], /, **_: Any) -> list[Type]:

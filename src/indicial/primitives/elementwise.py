@@ -144,10 +144,11 @@ class Where(Linear):
 class Cast(Elementwise):
     def __call__(self, *operands: Any, **params: Any) -> Value:
         x, dtype = operands
-        return x if x.dtype == dtype else bind(self, [x], dtype=dtype)[0]  # type: ignore[no-any-return]
+        return x if x.dtype == dtype else bind(self, [x], dtype=dtype)[0]
 
     def result_dtype(self, dtypes: Sequence[DType], **params: Any) -> DType:
-        return params["dtype"]  # type: ignore[no-any-return]
+        dtype: DType = params["dtype"]
+        return dtype
 
     def transpose(
         self, operands: Sequence[Any], cotangents: Sequence[Any], /, **params: Any
@@ -157,7 +158,7 @@ class Cast(Elementwise):
 
 class StopGradient(Elementwise):
     def __call__(self, *operands: Any, **params: Any) -> Value:
-        return bind(self, operands)[0] if is_float(operands[0].dtype) else operands[0]  # type: ignore[no-any-return]
+        return bind(self, operands)[0] if is_float(operands[0].dtype) else operands[0]
 
     def result_dtype(self, dtypes: Sequence[DType], **params: Any) -> DType:
         return dtypes[0]
@@ -263,7 +264,7 @@ cast: Cast = Cast(
 stop_gradient = StopGradient("stop_gradient", None, function=np.asarray)
 
 absolute = Elementwise("absolute", _times(lambda y, x: sign(x)))
-sign = Elementwise("sign", None)
+sign: Elementwise = Elementwise("sign", None)
 copysign: Elementwise = Elementwise(
     "copysign", _times(lambda y, a, b: multiply(sign(a), copysign(1, b))), None
 )
@@ -277,7 +278,8 @@ minimum = Elementwise("minimum", *maximum.slopes[::-1])
 floor_divide = Elementwise("floor_divide", None, None)
 remainder = Elementwise("remainder", _same, _times(lambda y, a, b: negative(floor_divide(a, b))))
 fmod = Elementwise("fmod", _same, _times(lambda y, a, b: rint(divide(subtract(y, a), b))))
-floor, ceil, trunc, rint = (Elementwise(name, None) for name in ("floor", "ceil", "trunc", "rint"))
+floor, ceil, trunc = (Elementwise(name, None) for name in ("floor", "ceil", "trunc"))
+rint: Elementwise = Elementwise("rint", None)
 
 integer_power: Elementwise = Elementwise(
     "integer_power", _integer_power_slope, function=lambda x, exponent: np.power(x, exponent)
@@ -293,7 +295,7 @@ cbrt = Elementwise("cbrt", _over(lambda y, x: multiply(_square(y), 3)))
 hypot = Elementwise("hypot", _times(lambda y, a, b: div0(a, y)), _times(lambda y, a, b: div0(b, y)))
 exp = Elementwise("exp", _times(lambda y, x: y))
 expm1 = Elementwise("expm1", _times(lambda y, x: exp(x)))
-log = Elementwise("log", _over(lambda y, x: x))
+log: Elementwise = Elementwise("log", _over(lambda y, x: x))
 log1p = Elementwise("log1p", _over(lambda y, x: add(x, 1)))
 log2 = Elementwise("log2", _over(lambda y, x: multiply(x, math.log(2))))
 log10 = Elementwise("log10", _over(lambda y, x: multiply(x, math.log(10))))
@@ -320,9 +322,9 @@ erf = Elementwise("erf", _times(lambda y, x: _gaussian(x, 1)), function=_special
 erfc = Elementwise("erfc", _times(lambda y, x: _gaussian(x, -1)), function=_special("erfc"))
 lgamma = Elementwise("lgamma", _times(lambda y, x: digamma(x)), function=_special("gammaln"))
 
-equal, not_equal, less, less_equal = (
-    Elementwise(name, None, None, test=True)
-    for name in ("equal", "not_equal", "less", "less_equal")
+less: Elementwise = Elementwise("less", None, None, test=True)
+equal, not_equal, less_equal = (
+    Elementwise(name, None, None, test=True) for name in ("equal", "not_equal", "less_equal")
 )
 isnan, isinf, isfinite, signbit = (
     Elementwise(name, None, test=True) for name in ("isnan", "isinf", "isfinite", "signbit")

@@ -30,7 +30,13 @@ def is_linear(operand: Value | Cotangent) -> bool:
 class Operation(Primitive):
     @abstractmethod
     def batch(
-        self, size: int, operands: Sequence[Value], batched: Sequence[bool], /, **params: Any
+        self,
+        size: int,
+        operands: Sequence[Value],
+        batched: Sequence[bool],
+        /,
+        *_: Any,
+        **params: Any,
     ) -> list[Value]:
         """Applies it along a new leading axis, which the `batched` operands have."""
 
@@ -41,12 +47,13 @@ class Operation(Primitive):
         tangents: Sequence[Tangent],
         results: Sequence[Value],
         /,
+        *_: Any,
         **params: Any,
     ) -> list[Tangent]:
         """The results' tangents, made by linear operations on the operands'."""
 
     def transpose(
-        self, operands: Sequence[Any], cotangents: Sequence[Any], /, **params: Any
+        self, operands: Sequence[Any], cotangents: Sequence[Any], /, *_: Any, **params: Any
     ) -> None:
         """Adds to the operands that are `Cotangent`s. Only linear operations have this rule."""
         raise self.not_linear()

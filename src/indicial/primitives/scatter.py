@@ -149,8 +149,9 @@ def put(base: Value, position: Value, updates: Value, combiner: str, axis: int =
 def concatenate(parts: Sequence[Value], axis: int) -> Value:
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts, axis)  # type: ignore[arg-type,no-any-return]
+    known = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(known) == len(parts):
+        return np.concatenate(known, axis)
     result, start = indexing.empty(Type(parts[0].dtype, tuple(shape))), 0
     for part in parts:
         if math.prod(part.shape):

@@ -55,7 +55,7 @@ def updated_operand(value: Value) -> Var | None:
         return base if type_of(updates).size < type_of(base).size else None
     if not node.regions or node.primitive is build:
         return None
-    k = node.outputs.index(value)  # type: ignore[arg-type]
+    k = node.outputs.index(value)
     if node.primitive is loop:
         return node.inputs[2 + k] if carries_in_place(node.params["body"])[k] else None
     sources = {updated_inputs(region)[k] for region in node.regions}

@@ -28,7 +28,7 @@ from indicial.ir.core import (
     type_of,
 )
 from indicial.ir.types import NDArray, is_float
-from indicial.primitives.control import LoopParts, build, call, cond, custom, loop, should_inline
+from indicial.primitives.control import LoopParts, build, call, cond, loop, should_inline
 from indicial.primitives.indexing import zeros
 from indicial.primitives.operation import Operation, Tangent
 from indicial.primitives.pullback import pullback
@@ -111,8 +111,8 @@ class DualTrace(Trace):
             return bind(call, args, body=body, run=interpret, kept=False)
         if primitive is call and should_inline(params) and state.staging is not None:
             return replay(prepared(params["body"]), args)
-        rules = {call: self.call, loop: self.loop, cond: self.cond, custom: self.custom}
-        return self.join(*rules[primitive](primals, tangents, **params))  # type: ignore[index,operator]
+        rule = getattr(self, primitive.name)
+        return self.join(*rule(primals, tangents, **params))
 
     def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         return bind(primitive, args, **params)
@@ -176,7 +176,9 @@ class ForwardTrace(DualTrace):
 
         types = body.input_types + [type_.tangent for type_ in pick(body.input_types, active)]
         params["body"] = body.derive(("jvp", active), lambda: stage_closed(function, types))
-        return _unzip(bind(call, [*primals, *pick(tangents, active)], **params), wanted)  # type: ignore[list-item]
+        return _unzip(
+            bind(call, primals + materialise(primals, tangents, active), **params), wanted
+        )
 
     def loop(self, primals: list[Value], tangents: list[Tangent], body: Region) -> Pairs:
         values, changes = LoopParts.of(body, primals), LoopParts.of(body, tangents)

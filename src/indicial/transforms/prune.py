@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from indicial.ir.builder import stage_closed
+from indicial.ir.builder import rewritten, stage_closed
 from indicial.ir.core import Node, Region, Value, bind, pick, rebind, replay, spread, with_regions
 from indicial.primitives.checks import check
 from indicial.primitives.control import LoopParts, call, cond, custom, loop
@@ -76,10 +76,7 @@ def rebind_unchecked(node: Node, operands: Sequence[Value]) -> list[Value]:
 def unchecked(region: Region) -> Region:
     if not region.has_effects:
         return region
-    return region.derive(
-        "unchecked",
-        lambda: stage_closed(lambda *a: replay(region, a, rebind_unchecked), region.inputs),
-    )
+    return rewritten(region, "unchecked", rebind_unchecked)
 
 
 def without_rules(region: Region) -> Region:
@@ -91,12 +88,8 @@ def without_rules(region: Region) -> Region:
         params = with_regions(node.params, without_rules)
         if node.primitive is custom:
             return replay(params["body"], operands)
-        return (
-            operands
-            if node.primitive is stop_gradient
-            else bind(node.primitive, operands, **params)
-        )
+        if node.primitive is stop_gradient:
+            return operands
+        return bind(node.primitive, operands, **params)
 
-    return region.derive(
-        "without rules", lambda: stage_closed(lambda *a: replay(region, a, apply), region.inputs)
-    )
+    return rewritten(region, "without rules", apply)

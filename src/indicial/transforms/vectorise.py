@@ -15,7 +15,7 @@ import numpy as np
 from indicial.index import maps
 from indicial.index.expr import Read, as_expr
 from indicial.index.maps import Shape
-from indicial.ir.builder import stage_closed
+from indicial.ir.builder import rewritten, stage_closed
 from indicial.ir.core import (
     Node,
     Region,
@@ -58,10 +58,7 @@ def vectorise(region: Region, log: Log | None = None) -> Region:
         expand = functools.partial(_expand, params["body"], params["shape"], operands, log)
         return log.attempt("build_to_bulk", node, expand) if log else expand()
 
-    return region.derive(
-        ("vectorised", log),
-        lambda: stage_closed(lambda *a: replay(region, a, apply), region.inputs),
-    )
+    return rewritten(region, ("vectorised", log), apply)
 
 
 def _expand(body: Region, shape: Shape, operands: Sequence[Value], log: Log | None) -> list[Value]:

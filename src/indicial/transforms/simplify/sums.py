@@ -33,7 +33,11 @@ def reduce_broadcast(site: Site) -> Value | None:
     kept = sorted(varying_axes(x))
     copies = math.prod(x.shape[k] for k in axes if k not in kept)
     scales = combiner == "add" and (is_float(x.dtype) or x.dtype.itemsize == 8)
-    if len(kept) == len(x.shape) or (copies > 1 and combiner in ("add", "multiply") and not scales):
+    # Dropping only axes of size 1 gains nothing, and would hide a sum of products.
+    is_full = all(size == 1 or k in kept for k, size in enumerate(x.shape))
+    if is_full and any(k in kept for k in axes):
+        return None
+    if copies > 1 and combiner in ("add", "multiply") and not scales:
         return None
     total = reduce(restricted(x, kept), (kept.index(k) for k in axes if k in kept), combiner)
     remaining = [k for k in range(len(x.shape)) if k not in axes]
@@ -43,36 +47,34 @@ def reduce_broadcast(site: Site) -> Value | None:
 
 def fold_contraction(site: Site) -> Value | None:
     """Σ_k a[i, k] · b[k, j]  ->  contract(a, b), which runs as a matrix product."""
-    (x,), axes = site.args, set(site.params["axes"])
+    (x,), axes = site.args, site.params["axes"]
     node = made_by(x, el.multiply, el.mul0)
     if node is None or site.params["combiner"] != "add" or not is_float(x.dtype):
         return None
+    times = el.ELEMENTWISE[node.primitive.name]
+    summed = frozenset(k for k in axes if x.shape[k] != 1)
     factors: list[Var] = []
     for factor in node.inputs:
-        inner = made_by(factor, node.primitive)
+        inner = made_by(factor, times)
         factors += inner.inputs if inner else [factor]
+
+    def multiplied(group: list[Var], side: list[int]) -> Value:
+        return functools.reduce(times, (restricted(f, side) if f.shape else f for f in group))
+
     for first in factors:
         left = [f for f in factors if varying_axes(f) <= varying_axes(first)]
         right = [f for f in factors if f not in left]
         own, other = varying_axes(first), frozenset().union(*map(varying_axes, right))
-        groups = (own - other, other - own, axes)
-        if axes <= own & other and all(_size(x, group) >= SMALLEST_PRODUCT for group in groups):
-            sides = [sorted(own), sorted(other)]
-            a, b = (
-                functools.reduce(
-                    node.primitive, (restricted(f, side) if f.shape else f for f in fs)
-                )  # type: ignore[arg-type]
-                for fs, side in zip((left, right), sides, strict=True)
-            )
-            kept = sorted((own | other) - axes)
+        sizes = (
+            math.prod(x.shape[k] for k in group) for group in (own - other, other - own, summed)
+        )
+        if summed <= own & other and min(sizes) >= SMALLEST_PRODUCT:
+            sides, kept = (sorted(own), sorted(other)), sorted((own | other) - summed)
+            a, b = map(multiplied, (left, right), sides)
             remaining = [k for k in range(len(x.shape)) if k not in axes]
-            product = contract(a, b, (*sides, kept), node.primitive is el.mul0)
+            product = contract(a, b, (*sides, kept), times is el.mul0)
             return widened_to(product, site.type.shape, [remaining.index(k) for k in kept])
     return None
-
-
-def _size(x: Var, axes: "frozenset[int] | set[int]") -> int:
-    return math.prod(x.shape[k] for k in axes)
 
 
 RULES: list[Rule] = [reduce_nothing, reduce_broadcast, fold_contraction]

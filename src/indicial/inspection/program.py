@@ -1,0 +1,105 @@
+"""`trace` and `Program`: a function as the compiler sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from optree import PyTreeSpec
+
+from indicial.backends.pipeline import Options
+from indicial.errors import ShapeError, error
+from indicial.frontend import trees
+from indicial.frontend.execution import run_eagerly
+from indicial.frontend.handle import as_array, is_traced
+from indicial.frontend.scope import current
+from indicial.frontend.traced import Traced, is_dynamic
+from indicial.ir.core import Region, interpret
+from indicial.ir.printer import show
+from indicial.ir.types import Type
+from indicial.transforms.simplify import simplify
+from indicial.transforms.vectorise import vectorise
+
+
+class Program:
+    """A traced function. `str` shows it as code, and calling it interprets it with NumPy.
+
+    It takes arguments like those that it was traced with, and can be passed to any transform.
+    """
+
+    __module__ = "indicial"
+
+    def __init__(self, traced: Traced, structure: PyTreeSpec, signature: Sequence[Any]) -> None:
+        self._traced, self._structure, self._signature = traced, structure, signature
+
+    def vectorize(self) -> "Program":
+        """An equal program in bulk operations, with no `build` left."""
+        return self._after(vectorise)
+
+    def simplify(self) -> "Program":
+        """An equal program, to which no simplifying rule applies."""
+        return self._after(simplify)
+
+    def _after(self, change: Callable[[Region], Region]) -> "Program":
+        traced = self._traced.with_region(change(self._traced.region))
+        return Program(traced, self._structure, self._signature)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._traced.record(self._leaves(args, kwargs), interpret)
+
+    def compile(self) -> Callable[..., Any]:
+        """The program as machine code, called like a jitted function."""
+        traced = self._traced
+        if traced.is_closed:
+            traced.entry(Options().with_threads())
+
+        def compiled(*args: Any, **kwargs: Any) -> Any:
+            leaves, structure = trees.flatten((args, kwargs))
+            if current.scope is not None or not traced.is_closed or is_traced(leaves):
+                return traced.record(self._leaves(args, kwargs), run_eagerly)
+            options = Options().with_threads()
+            if structure == self._structure:
+                results = traced.entry(options)(*leaves)
+                if results is not NotImplemented:
+                    return traced.package(results)
+            return traced.run(self._leaves(args, kwargs), options)
+
+        return compiled
+
+    def _leaves(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        leaves, structure = trees.flatten((args, kwargs))
+        remedy = "Trace the function again with these arguments, or use `ix.jit`."
+        if structure != self._structure:
+            cause = f"The program takes (args, kwargs) like {self._structure}, not {structure}."
+            raise error(TypeError, cause, remedy)
+        for name, wanted, leaf in zip(_names(structure), self._signature, leaves, strict=True):
+            given = _describe(leaf)
+            if type(given) is not type(wanted) or given != wanted:
+                both = isinstance(given, Type) and isinstance(wanted, Type)
+                kind = ShapeError if both and given.shape != wanted.shape else TypeError
+                cause = f"The program was traced with `{name}` as {wanted}, but it is now {given}."
+                raise error(kind, cause, remedy)
+        return leaves
+
+    def __str__(self) -> str:
+        return show(self._traced.region, constants=len(self._traced.captured))
+
+    __repr__ = __str__
+
+
+def _describe(leaf: Any) -> Any:
+    """The type of a traced argument, or a static one itself."""
+    if not is_dynamic(leaf):
+        return leaf
+    array = as_array(leaf)
+    return Type(array.dtype, array.shape)
+
+
+def _names(structure: PyTreeSpec) -> list[str]:
+    return [
+        ("args", "kwargs")[path[0].entry] + path[1:].codify("") for path in structure.accessors()
+    ]
+
+
+def trace(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """The program that `f` is for arguments like these. What is static is as for `jit`."""
+    leaves, structure = trees.flatten((args, kwargs))
+    return Program(Traced(f, leaves, structure), structure, list(map(_describe, leaves)))
