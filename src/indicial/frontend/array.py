@@ -9,15 +9,18 @@ import numpy as np
 from indicial.errors import TraceError, error
 from indicial.frontend import assignment
 from indicial.frontend.handle import (
+    is_traced,
     known,
     namespace,
+    value_now,
     value_of,
     wrap,
 )
 from indicial.frontend.methods import Methods
 from indicial.frontend.promotion import apply, is_operand
+from indicial.frontend.scope import current
 from indicial.ir.builder import is_sealed
-from indicial.ir.core import concrete
+from indicial.ir.core import concrete, setting
 from indicial.ir.types import NDArray
 
 _AS_DATA = (
@@ -26,14 +29,35 @@ _AS_DATA = (
 )
 
 
+def _is_complex(x: Any) -> bool:
+    return isinstance(x, complex | np.complexfloating | np.ndarray) and np.iscomplexobj(x)
+
+
+def _is_directly_under_jit() -> bool:
+    """Whether `jit` is tracing, but not a body, whose work must wait to be fused."""
+    scope = current.scope
+    while scope is not None and scope.kind == "derivative":
+        scope = scope.parent
+    return scope is not None and scope.kind == "jit"
+
+
+def _operate(name: str, operands: tuple[Any, Any]) -> "Array":
+    if name == "matmul":
+        return namespace().matmul(*operands)  # type: ignore[no-any-return]
+    return apply(name, *operands, keep_weak=True)
+
+
 def _binary(name: str, *, swapped: bool = False) -> Callable[["Array", Any], "Array"]:
     def method(self: "Array", other: Any) -> "Array":
         if not is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
         operands = (other, self) if swapped else (self, other)
-        if name == "matmul":
-            return namespace().matmul(*operands)  # type: ignore[no-any-return]
-        return apply(name, *operands, keep_weak=True)
+        if _is_complex(other) and not is_traced(self):
+            return getattr(np, name)(*operands)  # type: ignore[no-any-return]
+        if _is_directly_under_jit() and not is_traced(operands):
+            with setting(staging=None):  # As plain NumPy would, so that the result stays known.
+                return _operate(name, operands)
+        return _operate(name, operands)
 
     return method
 
@@ -46,7 +70,7 @@ def _operator(name: str) -> tuple[Callable[["Array", Any], "Array"], ...]:
 
 
 class Array(Methods):
-    """The one array type, concrete or traced. Make one with `ix.asarray`, `ix.zeros` or `ix.build`."""
+    """The one array type, concrete or traced, from `ix.asarray`, `ix.zeros` or `ix.build`."""
 
     __slots__ = ()
     __module__ = "indicial"
@@ -168,7 +192,7 @@ class Array(Methods):
 
     def _numbers(self, use: str) -> NDArray:
         """Its numbers, for a use that would drop a derivative."""
-        value = value_of(self)
+        value = value_now(self)
         if isinstance(value, np.ndarray):
             return value.copy() if is_sealed(value) else value
         known(self, use, _AS_DATA)
@@ -185,15 +209,15 @@ class Array(Methods):
         return namespace().asarray, (self._numbers("Pickling").copy(),)
 
     def __repr__(self) -> str:
-        numbers = concrete(value_of(self))
+        numbers = concrete(value_now(self))
         if numbers is None:
             return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
         return "A" + repr(numbers)[1:]
 
     def __str__(self) -> str:
-        numbers = concrete(value_of(self))
+        numbers = concrete(value_now(self))
         return repr(self) if numbers is None else str(numbers)
 
     def __format__(self, spec: str) -> str:
-        numbers = concrete(value_of(self))
+        numbers = concrete(value_now(self))
         return repr(self) if numbers is None else format(numbers, spec)

@@ -1,7 +1,8 @@
 """An array's state, and the conversions between users' objects and the IR's values."""
 
 import importlib
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,14 +12,16 @@ from indicial.frontend.scope import Cell, current
 from indicial.index import maps
 from indicial.index.maps import IndexMap, Shape
 from indicial.ir.builder import escaped, is_sealed
-from indicial.ir.core import Tracer, Value, concrete
-from indicial.ir.types import DTYPES, DType, NDArray
+from indicial.ir.core import Tracer, Value, concrete, setting
+from indicial.ir.types import DTYPES, FLOAT32, HALVES, DType, NDArray
 from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
 from indicial.primitives.scatter import concatenate, scatter, scatter_in_place
 
 if TYPE_CHECKING:
     from indicial.frontend.array import Array
+
+FLOAT16, BFLOAT16 = HALVES
 
 
 class View(NamedTuple):
@@ -33,7 +36,7 @@ class View(NamedTuple):
 
 
 class Handle:
-    """A mutable handle on an immutable value. Its last subclass, `Array`, adds the behaviour.
+    """A mutable handle on an immutable value. Its subclass `Array` adds the behaviour.
 
     A `weak` one stands for a Python number. `role` marks indices and parts of index statements.
     """
@@ -46,7 +49,8 @@ class Handle:
     _final: ClassVar[type["Handle"]]
 
     def __init_subclass__(cls) -> None:
-        Handle._final = cls
+        if cls.__name__ == "Array":
+            Handle._final = cls
 
     @property
     def shape(self) -> Shape:
@@ -106,10 +110,24 @@ def check_dtype(dtype: DType) -> DType:
     return native
 
 
+def common_dtype(dtypes: Collection[DType]) -> DType:
+    """NumPy's promotion, in which bfloat16 behaves as float16 does. Together they make float32."""
+    common: DType = np.result_type(*(FLOAT16 if d == BFLOAT16 else d for d in dtypes))
+    if BFLOAT16 in dtypes and common == FLOAT16:
+        return FLOAT32 if FLOAT16 in dtypes else BFLOAT16
+    return common
+
+
+def _is_masked(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return "numpy.ma" in sys.modules and any(map(_is_masked, x))
+    return isinstance(x, np.ndarray) and hasattr(x, "mask")
+
+
 def as_numpy(x: Any) -> NDArray:
     """A user's data as a NumPy array, without a copy where there is memory to share."""
     if type(x) is not np.ndarray:
-        if isinstance(x, np.ndarray) and hasattr(x, "mask"):
+        if _is_masked(x):
             raise error(
                 TypeError,
                 "A masked array isn't supported: its masked entries would be read as data.",
@@ -117,9 +135,16 @@ def as_numpy(x: Any) -> NDArray:
             )
         if type(x) is int and not -(2**63) <= x < 2**64:
             raise error(OverflowError, f"The integer {x} needs over 64 bits.", "Use a float.")
-        x = np.from_dlpack(x) if is_only_dlpack(x) else np.asarray(x)
+        x = _shared(x)
     check_dtype(x.dtype)
     return x  # type: ignore[no-any-return]
+
+
+def _shared(x: Any) -> NDArray:
+    torch = sys.modules.get("torch")
+    if torch is not None and getattr(x, "dtype", None) is torch.bfloat16:  # NumPy can't import it.
+        return np.asarray(x.view(torch.int16)).view(BFLOAT16)
+    return np.from_dlpack(x) if is_only_dlpack(x) else np.asarray(x)
 
 
 def is_only_dlpack(x: Any) -> bool:
@@ -140,7 +165,7 @@ def _stacked(items: Sequence[Any]) -> Value:
     if len({part.shape for part in parts}) > 1:
         shapes = ", ".join(str(part.shape) for part in parts)
         raise error(ValueError, f"A list's items have the shapes {shapes}.", "Make them alike.")
-    dtype = np.result_type(*(part.dtype for part in parts))
+    dtype = common_dtype({part.dtype for part in parts})
     return concatenate([indexing.reshape(el.cast(x, dtype), (1, *x.shape)) for x in parts], 0)
 
 
@@ -153,6 +178,14 @@ def value_of(x: Any) -> Value:
     return value if array._view is None else indexing.gather(value, *array._view)
 
 
+def value_now(x: Handle) -> Value:
+    """`value_of`, but a broadcast of known numbers stays known while a function is traced."""
+    if is_traced(x):
+        return value_of(x)
+    with setting(staging=None):
+        return value_of(x)
+
+
 def alias(x: Any) -> "Array":
     """An array with the same value now, whose writes stay in this scope."""
     array = as_array(x)
@@ -163,11 +196,14 @@ def viewed(x: Any, map: IndexMap, operands: Sequence[Value] = ()) -> "Array":
     """A view of `x`, which writes through."""
     array = as_array(x)
     view, storage = View(map, tuple(operands)).of(array._view), array._cell.value
-    if current.scope is None and isinstance(storage, np.ndarray):
-        if (strided := indexing.strided_view(storage, view.map)) is not None:
-            if not view.map.is_injective(storage.shape):
-                strided.flags.writeable = False
-            return make(Cell(strided, None))
+    if (
+        current.scope is None
+        and isinstance(storage, np.ndarray)
+        and (strided := indexing.strided_view(storage, view.map)) is not None
+    ):
+        if not view.map.is_injective(storage.shape):
+            strided.flags.writeable = False
+        return make(Cell(strided, None))
     return make(array._cell, view)
 
 
@@ -223,7 +259,7 @@ def may_overlap(a: Handle, b: Handle) -> bool:
 
 def known(x: Handle, use: str, remedy: str) -> NDArray:
     """Its numbers, for a use that has no derivative."""
-    numbers = concrete(value_of(x))
+    numbers = concrete(value_now(x))
     if numbers is None:
         index = getattr(x._role, "name", None)
         what = f"the index `{index}`" if index else "a traced value"

@@ -1,21 +1,29 @@
 """NumPy 2's rules for dtypes and broadcasting, and the elementwise functions that follow them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial, wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from indicial.errors import ShapeError, error
-from indicial.frontend.handle import Handle, as_array, check_dtype, is_weak, value_of, wrap
+from indicial.frontend.handle import (
+    BFLOAT16,
+    FLOAT16,
+    Handle,
+    as_array,
+    check_dtype,
+    common_dtype,
+    is_weak,
+    value_of,
+    wrap,
+)
 from indicial.index.maps import Shape
 from indicial.ir.builder import literal
 from indicial.ir.core import Value
 from indicial.ir.types import (
     BOOL,
-    FLOAT32,
     FLOAT64,
-    HALVES,
     INT64,
     DType,
     integer_range,
@@ -28,7 +36,8 @@ from indicial.primitives.indexing import broadcast_to
 if TYPE_CHECKING:
     from indicial.frontend.array import Array
 
-FLOAT16, BFLOAT16 = HALVES
+F = TypeVar("F", bound=Callable[..., Any])
+
 UINT64 = np.dtype(np.uint64)
 LARGEST_MULTIPLIED_POWER = 64
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal")
@@ -52,9 +61,7 @@ def result_type(*operands: Any) -> DType:
     weak = max((_dtype(x) for x in operands if is_weak(x)), key=_rank, default=BOOL)
     if not strong:
         return weak
-    common: DType = np.result_type(*(FLOAT16 if d == BFLOAT16 else d for d in strong))
-    if BFLOAT16 in strong and common == FLOAT16:
-        common = FLOAT32 if FLOAT16 in strong else BFLOAT16
+    common = common_dtype(strong)
     return common if _rank(common) >= _rank(weak) else weak
 
 
@@ -94,8 +101,7 @@ def broadcast(values: Sequence[Value]) -> list[Value]:
 
 
 @cache
-def loop_dtype(name: str, common: DType) -> DType:
-    """The dtype in which NumPy computes the function for operands of a common dtype."""
+def _loop_for(name: str, common: DType) -> DType:
     ufunc = getattr(np, _LIKE.get(name, name))
     given = FLOAT16 if common == BFLOAT16 else common
     try:
@@ -106,6 +112,16 @@ def loop_dtype(name: str, common: DType) -> DType:
     if name in _LIKE and not is_float(common):
         return FLOAT64
     return common if dtype == given else check_dtype(dtype)
+
+
+def loop_dtype(name: str, *operands: Any) -> DType:
+    """The dtype in which NumPy computes a function of arrays, dtypes and Python numbers."""
+    common = result_type(*operands)
+    dtype = _loop_for(name, common)
+    if is_float(dtype) and not is_float(common):  # Each integer becomes a float on its own.
+        own = {_loop_for(name, _dtype(x)) for x in operands if not is_weak(x)}
+        return common_dtype(own) if own and common != INT64 else dtype
+    return dtype
 
 
 def apply(name: str, *operands: Any, keep_weak: bool = False) -> "Array":
@@ -123,7 +139,7 @@ def apply(name: str, *operands: Any, keep_weak: bool = False) -> "Array":
         return wrap(_compare_integers(name, *operands), weak)
     if name == "power":
         return wrap(_power(operands[0], operands[1], common, weak), weak)
-    dtype = loop_dtype(name, common)
+    dtype = loop_dtype(name, *((common,) if weak else operands))
     values = broadcast([converted(x, dtype) for x in operands])
     primitive: Callable[..., Value] = el.ELEMENTWISE[name]
     if not is_float(dtype) and name in ("floor", "ceil", "trunc"):
@@ -181,6 +197,20 @@ def _power(base: Any, exponent: Any, common: DType, weak: bool) -> Value:
     return el.power(*broadcast([x, y]))
 
 
+def pointwise(function: F) -> F:
+    """Lets an operand with its own way of broadcasting, a `Tensor`, line up the others."""
+
+    @wraps(function)
+    def call(*operands: Any, **options: Any) -> Any:
+        for x in operands:
+            if hasattr(type(x), "__pointwise__"):
+                return x.__pointwise__(partial(function, **options), operands)
+        return function(*operands, **options)
+
+    return cast(F, call)
+
+
+@pointwise
 def where(condition: Any, x1: Any, x2: Any, /) -> "Array":
     """`x1` where `condition` holds, else `x2`. The side not taken never affects a derivative."""
     sides = [x if type(x) in (int, float) else as_array(x) for x in (x1, x2)]

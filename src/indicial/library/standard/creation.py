@@ -197,7 +197,7 @@ def triu(x: Any, /, k: int = 0) -> Array:
 
 
 def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
-    """Coordinate arrays, with one axis for each vector. "xy" swaps the first two, and "ij" doesn't."""
+    """Coordinate arrays with an axis for each vector. "xy" swaps the first two; "ij" doesn't."""
     check_choice("indexing", indexing, ("xy", "ij"))
     places = list(range(len(arrays)))
     if indexing == "xy":

@@ -7,23 +7,106 @@ from typing import Any, TypeVar
 
 from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array, value_of, wrap
-from indicial.frontend.promotion import apply, broadcast, converted, loop_dtype, result_type, where
-from indicial.ir.types import BOOL, FLOAT64, integer_range, is_float, widened
+from indicial.frontend.promotion import (
+    apply,
+    broadcast,
+    converted,
+    loop_dtype,
+    pointwise,
+    where,
+)
+from indicial.ir.types import BOOL, FLOAT64, HALVES, integer_range, is_float, widened
 from indicial.library.standard.creation import copy, zeros_like
-from indicial.library.standard.dtypes import astype
+from indicial.library.standard.dtypes import astype, finfo
 from indicial.primitives import elementwise as el
 
 __all__ = [
-    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "cbrt", "ceil", "clip", "conj", "copysign", "cos", "cosh", "divide", "equal", "erf", "erfc",
-    "exp", "expm1", "floor", "floor_divide", "fmod", "greater", "greater_equal", "hypot", "imag",
-    "invert", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "lgamma", "log",
-    "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "not_equal",
-    "positive", "pow", "power", "real", "reciprocal", "remainder", "right_shift", "rint", "round",
-    "sign", "signbit", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "true_divide",
+    "abs",
+    "absolute",
+    "acos",
+    "acosh",
+    "add",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "cbrt",
+    "ceil",
+    "clip",
+    "conj",
+    "copysign",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "erf",
+    "erfc",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "greater",
+    "greater_equal",
+    "hypot",
+    "imag",
+    "invert",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "left_shift",
+    "less",
+    "less_equal",
+    "lgamma",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "pow",
+    "power",
+    "real",
+    "reciprocal",
+    "remainder",
+    "right_shift",
+    "rint",
+    "round",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "true_divide",
     "trunc",
 ]  # fmt: skip
 
@@ -33,7 +116,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def _named(function: F, name: str, doc: str) -> F:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
-    return function
+    return pointwise(function)
 
 
 def _unary(name: str, doc: str) -> Callable[[Any], Array]:
@@ -69,7 +152,6 @@ negative = _unary("negative", "`-x`.")
 abs = absolute = _unary("absolute", "The magnitude. Its slope at 0 is 0.")
 sign = _unary("sign", "-1, 0 or 1, or NaN for NaN.")
 copysign = _binary("copysign", "The magnitude of `x1` with the sign of `x2`.")
-nextafter = _binary("nextafter", "The next float after `x1` in the direction of `x2`.")
 maximum = _binary("maximum", "The larger of two, or NaN. At a tie they share the derivative.")
 minimum = _binary("minimum", "The smaller of two, or NaN. At a tie they share the derivative.")
 
@@ -127,42 +209,50 @@ logical_or = _logical("or", "Whether either is non-zero.")
 logical_xor = _logical("xor", "Whether exactly one is non-zero.")
 
 
+@pointwise
 def logical_not(x: Any, /) -> Array:
     """Whether it is zero."""
     return invert(astype(x, BOOL, copy=False))
 
 
+@pointwise
 def positive(x: Any, /) -> Array:
     """`+x`, a copy."""
     return copy(x)
 
 
+@pointwise
 def conj(x: Any, /) -> Array:
     """The complex conjugate, which for real numbers is a copy."""
-    return copy(x)
+    return astype(x, loop_dtype("conjugate", x))
 
 
+@pointwise
 def real(x: Any, /) -> Array:
     """The real part, which is the array itself."""
     return as_array(x)
 
 
+@pointwise
 def imag(x: Any, /) -> Array:
     """The imaginary part, which is zeros."""
     return zeros_like(x)
 
 
+@pointwise
 def square(x: Any, /) -> Array:
     """`x * x`."""
-    array = astype(x, loop_dtype("square", result_type(x)), copy=False)
+    array = astype(x, loop_dtype("square", x), copy=False)
     return multiply(array, array)
 
 
+@pointwise
 def reciprocal(x: Any, /) -> Array:
     """`1 / x`. As in NumPy, an integer's is truncated to an integer."""
-    return astype(divide(1, x), loop_dtype("reciprocal", result_type(x)), copy=False)
+    return astype(divide(1, x), loop_dtype("reciprocal", x), copy=False)
 
 
+@pointwise
 def round(x: Any, /, decimals: int = 0) -> Array:
     """The nearest multiple of `10**-decimals`, and the even one at a tie."""
     array, decimals = as_array(x), operator.index(decimals)
@@ -176,6 +266,7 @@ def round(x: Any, /, decimals: int = 0) -> Array:
     return astype(rounded, array.dtype, copy=False)
 
 
+@pointwise
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Array:
     """`x` raised to `min` and then lowered to `max`. Either may be None."""
     result = as_array(x)
@@ -189,9 +280,25 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Array:
     return result if max is None else minimum(result, max)
 
 
+@pointwise
+def nextafter(x1: Any, x2: Any, /) -> Array:
+    """The next float after `x1` in the direction of `x2`."""
+    dtype = loop_dtype("nextafter", x1, x2)
+    if dtype not in HALVES:
+        return apply("nextafter", x1, x2)
+    a, b = (wrap(el.cast(converted(x, dtype), widened(dtype))) for x in (x1, x2))
+    # 5/8 of eps · |a| is between 5/8 and 5/4 of the gap on either side, so it rounds to one step.
+    limits, size = finfo(dtype), abs(wrap(el.stop_gradient(value_of(a))))
+    step = maximum(size * (0.625 * limits.eps), limits.smallest_subnormal)
+    moved = where(isinf(a), copysign(limits.max, a), a + step * sign(b - a))
+    moved = where(moved == 0, copysign(0, a), moved)
+    return astype(where((a == b) | isnan(b), b, moved), dtype)
+
+
+@pointwise
 def logaddexp(x1: Any, x2: Any, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow on the way."""
-    dtype = loop_dtype("logaddexp", result_type(x1, x2))
+    dtype = loop_dtype("logaddexp", x1, x2)
     a, b = map(wrap, broadcast([converted(x, widened(dtype)) for x in (x1, x2)]))
     # Choosing by `where`, not `maximum`, leaves one smooth formula at a tie, to every order.
     high, low = where(a > b, a, b), where(a > b, b, a)

@@ -94,7 +94,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Array:
 
 
 def roll(x: Any, /, shift: Any, axis: Axes = None) -> Array:
-    """The elements moved `shift` places on, round the end of each axis, or flat. It may be traced."""
+    """The elements rotated `shift` places along axes, or flat. The shift may be traced."""
     array = as_array(x)
     if axis is None:
         return reshape(roll(ravel(array), shift, 0), array.shape)
@@ -107,7 +107,9 @@ def roll(x: Any, /, shift: Any, axis: Axes = None) -> Array:
             raise error(TypeError, "The shift of `roll` isn't an integer.", "Use an integer.")
         if is_traced(step):
             operands.append(el.remainder(integer_value(step), size))
-        offset = indexing.read(len(operands) - 1, operands[-1]) if is_traced(step) else int(step) % size
+        offset = (
+            indexing.read(len(operands) - 1, operands[-1]) if is_traced(step) else int(step) % size
+        )
         indices[k] = (indices[k] - offset) % size
     return wrap(indexing.gather(value_of(array), IndexMap(array.shape, tuple(indices)), operands))
 
@@ -137,7 +139,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
         raise error(ValueError, f"The mode {mode!r} takes no `constant_values`.", "Leave them out.")
     value = value_of(x)
     pairs = (len(value.shape), 2)
-    widths = [shape_of(w) for w in numbers_for_shape(broadcast_to(pad_width, pairs), "pad")]
+    widths = [shape_of(w) for w in np.broadcast_to(numbers_for_shape(pad_width, "pad"), pairs)]
     shape = shape_of([n + sum(width) for n, width in zip(value.shape, widths, strict=True)])
     inner = [i - before for i, (before, _) in zip(maps.axes(shape), widths, strict=True)]
     if mode != "constant" and any(m and not n for n, m in zip(value.shape, shape, strict=True)):

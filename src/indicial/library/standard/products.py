@@ -114,7 +114,7 @@ def _bad_spec(spec: str, cause: str) -> Exception:
 
 
 def _names(spec: str, term: str, rank: int) -> list[Hashable]:
-    """A term's letters. The axes of its `...` are numbered from the last, so that they broadcast."""
+    """A term's letters. The axes of its `...` are numbered from the last, to broadcast."""
     before, dots, after = term.partition("...")
     if not set(before + after) <= set(_LETTERS):
         raise _bad_spec(spec, f"{term!r} holds more than letters and one `...`")
@@ -124,7 +124,7 @@ def _names(spec: str, term: str, rank: int) -> list[Hashable]:
     return [*before, *range(-unnamed, 0), *after]
 
 
-def _parsed(spec: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], list[Hashable]]:
+def parsed_spec(spec: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], list[Hashable]]:
     left, arrow, right = spec.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(ranks):
@@ -140,6 +140,9 @@ def _parsed(spec: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], list
     return inputs, output
 
 
+_parsed = parsed_spec
+
+
 def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any = True) -> Array:
     """A sum of products, from one of NumPy's specs such as "ij,jk->ik", or its lists of axes.
 
@@ -152,7 +155,7 @@ def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any 
         operands = given[:-1:2]
         subscripts = "->".join([",".join(terms[: len(operands)]), *terms[len(operands) :]])
     arrays = [as_array(x) for x in operands]
-    return sum_of_products(arrays, *_parsed(subscripts, [x.ndim for x in arrays]), dtype)
+    return sum_of_products(arrays, *parsed_spec(subscripts, [x.ndim for x in arrays]), dtype)
 
 
 def _check_summed(name: str, a: Array, b: Array, of_a: Sequence[int], of_b: Sequence[int]) -> None:
@@ -166,7 +169,7 @@ def _check_summed(name: str, a: Array, b: Array, of_a: Sequence[int], of_b: Sequ
 
 
 def matmul(x1: Any, x2: Any, /) -> Array:
-    """`x1 @ x2`. Leading axes broadcast, and a vector is a row on the left, a column on the right."""
+    """`x1 @ x2`. Leading axes broadcast. A vector is a row on the left, or else a column."""
     a, b = as_array(x1), as_array(x2)
     _check_summed("matmul", a, b, [-1], [-min(b.ndim, 2)])
     rows, columns = "i" * (a.ndim > 1), "j" * (b.ndim > 1)

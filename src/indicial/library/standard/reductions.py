@@ -25,7 +25,9 @@ __all__ = [
 Rule = Callable[[Value, Labels], Value]
 
 
-def _reduced(rule: Rule, x: Any, axis: Any, keepdims: bool, shape: Sizes, nests: bool = True) -> Any:
+def _reduced(
+    rule: Rule, x: Any, axis: Any, keepdims: bool, shape: Sizes, nests: bool = True
+) -> Any:
     """Applies a rule to an array, or to a function, whose second argument is then its shape."""
     if callable(x):
         if keepdims or (axis is not None and shape is not None):

@@ -15,13 +15,12 @@ from indicial.library.standard.dtypes import astype
 from indicial.library.standard.joining import concat, pad
 from indicial.library.standard.reductions import total_dtype
 from indicial.library.standard.shapes import broadcast_to, moveaxis, ravel
+from indicial.primitives import cumulative
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
 def _sums(x: Array) -> Array:
-    from indicial.primitives import cumulative
-
     return wrap(cumulative.cumulative_sum(value_of(x)))
 
 

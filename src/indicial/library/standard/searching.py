@@ -20,7 +20,7 @@ from indicial.library.standard.elementwise import clip, isnan
 from indicial.library.standard.joining import concat
 from indicial.library.standard.shapes import moveaxis, ravel
 from indicial.primitives import elementwise as el
-from indicial.primitives import indexing
+from indicial.primitives import indexing, sorting
 
 __all__ = ["argsort", "interp", "searchsorted", "sort", "take", "take_along_axis", "where"]
 
@@ -72,8 +72,6 @@ def argsort(
     x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
 ) -> Array:
     """The positions that sort along an axis. It is always stable, and NaN counts as the largest."""
-    from indicial.primitives import sorting
-
     array, axis = _along(x, axis)
     order = sorting.argsort(value_of(moveaxis(array, axis, -1)), descending=bool(descending))
     return copy(moveaxis(wrap(order), -1, axis))

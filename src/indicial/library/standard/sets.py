@@ -1,4 +1,4 @@
-"""Results whose shapes depend on data. They need known values, which may be being differentiated."""
+"""Results whose shapes depend on data. They need known values, differentiated or not."""
 
 from typing import Any, NamedTuple
 

@@ -128,7 +128,9 @@ def broadcast_to(x: Any, /, shape: Any) -> Array:
     array, shape = as_array(x), shape_of(shape)
     if promotion.broadcast_shapes(array.shape, shape) != shape:
         cause = f"An array of shape {array.shape} can't be broadcast to {shape}."
-        raise error(ShapeError, cause, "Broadcasting only adds axes, and stretches those of size 1.")
+        raise error(
+            ShapeError, cause, "Broadcasting only adds axes, and stretches those of size 1."
+        )
     return viewed(array, maps.broadcast(array.shape, shape))
 
 
