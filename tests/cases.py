@@ -1,6 +1,6 @@
 """Holds a table of calls to NumPy, eager and compiled, and their derivatives to finite differences.
 
-A row's function takes a namespace and the row's arrays. It is called with `ix`, and with `REFERENCE`.
+A row's function takes a namespace, which is `ix` or `REFERENCE`, and the row's arrays.
 """
 
 from collections.abc import Callable

@@ -66,6 +66,21 @@ def test_numpy_work_on_captured_arrays_stays_concrete_under_jit():
     assert ix.jit(scaled)(2.0) == pytest.approx(scaled(2.0))
 
 
+def test_what_is_made_of_constants_may_decide_a_shape_under_jit():
+    def f(m, xp=ix):
+        off_diagonal = ~xp.eye(3, 4, dtype=bool)
+        doubled = xp.array(m)
+        doubled[off_diagonal] *= 2
+        count = int(xp.sum(xp.arange(4) * (X > 0)))
+        return (
+            doubled,
+            m[off_diagonal][:count],
+            xp.repeat(m, xp.arange(3), 0) * float(xp.ones(2)[0]),
+        )
+
+    assert_like(ix.jit(f)(M), f(M, np))
+
+
 @pytest.mark.parametrize("convert", [float, math.sin, np.asarray, lambda x: x.item()])
 def test_a_derivative_is_never_dropped(convert):
     with pytest.raises(ix.TraceError, match="derivative"):

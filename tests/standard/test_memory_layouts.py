@@ -36,7 +36,8 @@ READ_ONLY = {"zero": lambda _: np.broadcast_to(X[1], X.shape), "read-only": read
 
 
 def work(x, xp=ix):
-    return xp.sin(x), xp.sum(x, 0), xp.matmul(x, x.T), xp.reshape(x, -1), x[[2, 0], 1:], xp.sort(x)
+    picked = xp.asarray(x)[[2, 0], 1:]
+    return xp.sin(x), xp.sum(x, 0), xp.matmul(x, x.T), xp.reshape(x.T, -1) + 1, picked, xp.sort(x)
 
 
 compiled_work, compiled_slope = ix.jit(work), ix.jit(ix.grad(lambda x: ix.sum(x**3)))

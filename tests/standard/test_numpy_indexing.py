@@ -14,7 +14,7 @@ shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 
 @st.composite
 def mixed_keys(draw, shape):
-    """Integers, slices, index arrays, masks, None and `...`, in any order. Some are out of range."""
+    """Integers, slices, index arrays, masks, None and `...`, in any order. Some don't fit."""
     block = draw(hnp.array_shapes(min_dims=1, max_dims=2, min_side=1, max_side=3))
     items, axis = [], 0
     while axis < len(shape):

@@ -182,9 +182,21 @@ class Array(Methods):
         return self._numbers("`tolist`").tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        storage = self._cell.value
+        if isinstance(storage, np.ndarray) and not storage.dtype.isnative and self._view is None:
+            return np.array(storage, dtype, copy=copy)  # Its own bytes, so that writes go through.
         return np.array(self._numbers("A plain NumPy array"), dtype, copy=copy)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        given = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
+        options = {name: x for name, x in given.items() if x is not None}  # NumPy 2.0 lacks some.
         return self._numbers("DLPack").__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -195,7 +207,9 @@ class Array(Methods):
         value = value_now(self)
         if isinstance(value, np.ndarray):
             return value.copy() if is_sealed(value) else value
-        known(self, use, _AS_DATA)
+        numbers = known(self, use, _AS_DATA)
+        if concrete(value) is None:  # It is made of constants, so it has no derivative to drop.
+            return np.array(numbers)
         cause = f"{use} would drop the derivative of a value that is being differentiated."
         raise error(TraceError, cause, _AS_DATA + " `ix.stop_gradient(x)` drops it on purpose.")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from indicial.errors import TraceError, error
+from indicial.frontend.constants import worked_out
 from indicial.frontend.scope import Cell, current
 from indicial.index import maps
 from indicial.index.maps import IndexMap, Shape
@@ -91,10 +92,15 @@ def is_array_like(x: Any) -> bool:
     return not isinstance(x, type) and (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
 
 
+def _is_plain(items: Sequence[Any]) -> bool:
+    """A quick way past a long list of Python numbers."""
+    return {bool, int, float}.issuperset(map(type, items))
+
+
 def is_traced(x: Any) -> bool:
     """Whether it is, or as a list holds, an array that NumPy can't be given."""
     if isinstance(x, list | tuple):
-        return any(map(is_traced, x))
+        return not _is_plain(x) and any(map(is_traced, x))
     return isinstance(x, Handle) and (
         isinstance(x._cell.value, Tracer) or (x._view is not None and bool(x._view.operands))
     )
@@ -120,7 +126,7 @@ def common_dtype(dtypes: Collection[DType]) -> DType:
 
 def _is_masked(x: Any) -> bool:
     if isinstance(x, list | tuple):
-        return "numpy.ma" in sys.modules and any(map(_is_masked, x))
+        return not _is_plain(x) and any(map(_is_masked, x))
     return isinstance(x, np.ndarray) and hasattr(x, "mask")
 
 
@@ -259,7 +265,8 @@ def may_overlap(a: Handle, b: Handle) -> bool:
 
 def known(x: Handle, use: str, remedy: str) -> NDArray:
     """Its numbers, for a use that has no derivative."""
-    numbers = concrete(value_now(x))
+    value = value_now(x)
+    numbers = worked_out(value) if concrete(value) is None else concrete(value)
     if numbers is None:
         index = getattr(x._role, "name", None)
         what = f"the index `{index}`" if index else "a traced value"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indicial.errors import TraceError, error
+from indicial.frontend.constants import uncaptured, worked_out
 from indicial.frontend.deferred import Free, Index, Use
 from indicial.frontend.handle import Handle, View, as_array, is_traced, known, value_of
 from indicial.frontend.promotion import UINT64, broadcast_shapes
@@ -14,7 +15,7 @@ from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.index.expr import INT_MAX, Expr
 from indicial.index.maps import IndexMap, Shape
-from indicial.ir.builder import Builder, literal
+from indicial.ir.builder import literal
 from indicial.ir.core import Value, Var, concrete
 from indicial.ir.types import BOOL, INT64
 from indicial.primitives import elementwise as el
@@ -62,6 +63,8 @@ def _item(item: Any) -> Any:
         kind = array.dtype if numeric else type(item).__name__
         remedy = "Use integers, slices or a boolean mask. `//` divides integers, and `/` doesn't."
         raise error(IndexError, f"An index can't be of type {kind}.", remedy)
+    if is_mask(array) and is_traced(array) and (mask := worked_out(value_of(array))) is not None:
+        return as_array(mask)
     is_number = not (array.shape or is_mask(array) or is_traced(array))
     return int(array) if is_number else array
 
@@ -204,7 +207,7 @@ def _difference(a: Value, b: Value) -> int | None:
             constant = terms.pop(None, 0)
             return None if any(terms.values()) else constant
         value, factor = pending.pop()
-        value = _uncaptured(value)
+        value = uncaptured(value)
         node = value.node if isinstance(value, Var) else None
         name = node.primitive.name if node and value.dtype.kind in "iu" else None
         known_inputs = [literal(x) for x in node.inputs] if node else []
@@ -220,9 +223,3 @@ def _difference(a: Value, b: Value) -> int | None:
         else:
             terms[value.index if isinstance(value, Free) else id(value)] += factor
     return None
-
-
-def _uncaptured(value: Value) -> Value:
-    if isinstance(value, Var) and isinstance(value.trace, Builder):
-        return next((outer for outer, inner in value.trace.captures if inner is value), value)
-    return value

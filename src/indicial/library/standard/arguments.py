@@ -20,7 +20,7 @@ DEVICE = "cpu"
 
 def listed(items: Any) -> list[Any]:
     """One item, or a sequence of them, as a list."""
-    is_sequence = isinstance(items, tuple | list | range) or getattr(items, "ndim", 0)
+    is_sequence = isinstance(items, tuple | list | range) or getattr(items, "ndim", 0) > 0
     return list(items) if is_sequence else [items]
 
 

@@ -91,7 +91,7 @@ def finfo(type: Any, /) -> FloatInfo:
     dtype = _dtype(type)
     if not is_float(dtype):
         raise error(ValueError, f"{dtype} isn't a floating-point dtype.", "Use `ix.iinfo`.")
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     limits: Any = (float(getattr(info, name)) for name in FloatInfo._fields[1:-1])
     return FloatInfo._make((info.bits, *limits, dtype))
 
@@ -108,7 +108,7 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     if isinstance(kind, str):
         check_choice("kind", kind, list(_KINDS))
         return dtype_of(dtype) in _KINDS[kind]
-    return dtype_of(dtype) == np.dtype(kind)
+    return builtins.bool(dtype_of(dtype) == np.dtype(kind))
 
 
 class __array_namespace_info__:

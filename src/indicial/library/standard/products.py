@@ -140,9 +140,6 @@ def parsed_spec(spec: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], 
     return inputs, output
 
 
-_parsed = parsed_spec
-
-
 def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any = True) -> Array:
     """A sum of products, from one of NumPy's specs such as "ij,jk->ik", or its lists of axes.
 
