@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from mpi4py import MPI
 
 import indicial as ix
+from indicial import distributed
 
 TRUTH = {"height": [2.0, 1.2, 3.0], "centre": [2.5, 4.6, 7.0], "width": [0.5, 0.9, 0.3]}
 GUESS = {"height": [1.0, 1.0, 1.0], "centre": [2.0, 5.0, 7.5], "width": [0.7, 0.7, 0.7]}
@@ -39,7 +40,7 @@ def measure(samples, rank, ranks):
 
 def fit(x, y, steps):
     """Every rank gets the same gradient, so their copies of the parameters stay alike."""
-    total_error = ix.distributed.value_and_grad(ix.jit(squared_error))
+    total_error = distributed.value_and_grad(ix.jit(squared_error))
     lines, optimiser = {name: np.array(guess) for name, guess in GUESS.items()}, ix.optim.adam(0.05)
     state, step = optimiser.init(lines), ix.jit(optimiser.step)
     for _ in range(steps):
