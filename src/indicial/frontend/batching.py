@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import optree
 
 from indicial.errors import ShapeError, error
@@ -14,9 +15,11 @@ from indicial.frontend.derivatives import passed
 from indicial.frontend.handle import exported, value_of, wrap
 from indicial.frontend.notation import static_size
 from indicial.frontend.scope import entered
-from indicial.ir.core import Value
+from indicial.ir.builder import stage
+from indicial.ir.core import Region, Value, bind, pick
 from indicial.primitives import indexing
-from indicial.primitives.control import build
+from indicial.primitives.control import build, counter_like
+from indicial.transforms.analysis import dependent_outputs
 
 
 def _axes_for(axes: Any, tree: Any, name: str) -> list[int | None]:
@@ -66,17 +69,32 @@ def vmap(
                 found.append(Leaves(call_wrapped(fun, *own_args, **own_kwargs)))
             return found[0].values
 
-        results = fused(lambda: build(tuple(sizes), body))
-        places = _axes_for(out_axes, found[0].around([0] * len(results)), "out_axes")
-        kept = (axis for axis, is_array in zip(places, found[0].is_array, strict=True) if is_array)
-        return found[0].around([exported(x) for x in map(_moved, results, kept)])
+        def work() -> list[Value]:
+            (size,) = sizes
+            closure = stage(body, [counter_like(np.asarray(size))])
+            template = found[0].around([0] * len(found[0].values))
+            places = pick(_axes_for(out_axes, template, "out_axes"), found[0].is_array)
+            if None in places:
+                _check_unmapped(closure.region, places)
+            results = bind(build, closure.captured, body=closure.region, shape=(size,))
+            return list(map(_moved, results, places))
+
+        results = fused(work)
+        return found[0].around([exported(x) for x in results])
 
     return functools.update_wrapper(mapped, fun, updated=())
 
 
+def _check_unmapped(body: Region, places: list[int | None]) -> None:
+    varies = dependent_outputs(body, (True,) + (False,) * (len(body.inputs) - 1))
+    if None in pick(places, varies):
+        cause = "`out_axes` is None for a result that depends on a mapped argument."
+        raise error(ValueError, cause, "Give that result an axis.")
+
+
 def _moved(x: Value, axis: int | None) -> Value:
     if axis is None:
-        return indexing.gather(x, indexing.row(x.shape, first := value_of(0)), [first])
+        return indexing.take(x, np.asarray(0))
     order = list(range(1, len(x.shape)))
     order.insert(_checked_axis(axis, len(x.shape), "out_axes"), 0)
     return indexing.permute(x, order)

@@ -5,9 +5,11 @@ function whose cells, defaults and globals hold wrapped arrays, as are the funct
 that it names. What the copy assigns to `nonlocal` and `global` names is written back.
 """
 
+import builtins
 import functools
+import inspect
 from collections.abc import Callable
-from types import CellType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,7 @@ class _Globals(dict[str, Any]):
 
     def flush(self) -> None:
         for name in self.keys() - self.fixed.keys():
-            self.real[name] = self.pop(name)
+            self.real[name] = self.wrapper.unwrap(self.pop(name))
 
 
 class _Wrapper:
@@ -42,7 +44,8 @@ class _Wrapper:
         self.owner = current.scope.parent if current.scope else None
         self.wrapped: dict[int, tuple[Any, Any]] = {}
         self.modules: dict[int, _Globals] = {}
-        self.cells: list[tuple[CellType, CellType, Any]] = []
+        self.cells: dict[int, tuple[CellType, CellType]] = {}
+        self.given: dict[int, Any] = {}  # What each of those cells held at first.
         self.ended = False
 
     def wrap(self, x: Any, module: dict[str, Any] | None) -> Any:
@@ -70,27 +73,43 @@ class _Wrapper:
         names = function.__globals__
         if names is real or names.wrapper.ended:  # type: ignore[attr-defined]
             names = self.modules.setdefault(id(real), _Globals(real, self))
+        if isinstance(names, _Globals) and _defines_class(function.__code__):
+            names["__builtins__"] = (
+                vars(builtins) | real
+            )  # A class's body never asks `__missing__`.
         originals = function.__closure__ or ()
-        cells = tuple(CellType() if _may_wrap(cell) else cell for cell in originals)
+        fresh = [cell for cell in originals if id(cell) not in self.cells and _may_wrap(cell)]
+        self.cells.update((id(cell), (cell, CellType())) for cell in fresh)
+        cells = tuple(self.cells.get(id(cell), (cell, cell))[1] for cell in originals)
         copy = FunctionType(function.__code__, names, function.__name__, None, cells)
         copy.__dict__, copy.__qualname__ = function.__dict__, function.__qualname__
         self.wrapped[id(function)] = (function, copy)
-        for original, cell in zip(originals, cells, strict=True):
-            if cell is not original:
-                cell.cell_contents = self.wrap(original.cell_contents, real)
-                self.cells.append((original, cell, cell.cell_contents))
+        for cell in fresh:
+            self.given[id(cell)] = self.wrap(cell.cell_contents, real)
+            self.cells[id(cell)][1].cell_contents = self.given[id(cell)]
         copy.__defaults__ = tuple(self.wrap(x, real) for x in function.__defaults__ or ())
         defaults = function.__kwdefaults__ or {}
         copy.__kwdefaults__ = {name: self.wrap(x, real) for name, x in defaults.items()}
         return copy
 
+    def unwrap(self, x: Any) -> Any:
+        return next((original for original, copy in self.wrapped.values() if copy is x), x)
+
     def end(self) -> None:
         for names in self.modules.values():
             names.flush()
-        for original, cell, given in self.cells:
-            if cell.cell_contents is not given:
-                original.cell_contents = cell.cell_contents
-        self.ended, self.wrapped, self.modules, self.cells = True, {}, {}, []
+        for original, cell in self.cells.values():
+            if cell == CellType():  # The body deleted the variable.
+                del original.cell_contents
+            elif cell.cell_contents is not self.given[id(original)]:
+                original.cell_contents = self.unwrap(cell.cell_contents)
+        self.ended, self.wrapped, self.modules, self.cells, self.given = True, {}, {}, {}, {}
+
+
+@functools.lru_cache(maxsize=1024)
+def _defines_class(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return not code.co_flags & inspect.CO_OPTIMIZED or any(map(_defines_class, inner))
 
 
 def _may_wrap(cell: CellType) -> bool:

@@ -57,7 +57,8 @@ def _common_dtypes(a: Leaves, b: Leaves, names: tuple[str, str], remedy: str) ->
         changed = any(v.dtype != dtypes[-1] and not w for v, w in zip((x, y), weak, strict=True))
         if x.shape != y.shape or changed:
             place = f" at `{path.codify('')}`" if path else ""
-            cause = f"{names[0]}{place} is {_Shown(type_of(x))}, but {names[1]} is {_Shown(type_of(y))}."
+            ours, theirs = _Shown(type_of(x)), _Shown(type_of(y))
+            cause = f"{names[0]}{place} is {ours}, but {names[1]} is {theirs}."
             raise error(ShapeError, cause, remedy)
     return dtypes
 

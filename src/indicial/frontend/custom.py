@@ -21,7 +21,7 @@ from indicial.frontend.derivatives import passed
 from indicial.frontend.handle import exported, wrap
 from indicial.frontend.promotion import converted
 from indicial.frontend.scope import entered
-from indicial.ir.builder import stage, stage_closed
+from indicial.ir.builder import Builder, stage, stage_closed
 from indicial.ir.core import (
     Region,
     Tracer,
@@ -143,14 +143,28 @@ class _Custom(ABC):
         if isinstance(trace, ForwardTrace) and isinstance(self, custom_vjp):
             pullback.evaluate()
         primals, tangents = trace.split(call.tree.values)
+        given = materialise(primals, tangents, call.floats)
         with entered("derivative"):
-            results, changes = self._rule(
-                call, primals, materialise(primals, tangents, call.floats)
-            )
+            if isinstance(trace, ForwardTrace) or isinstance(self, custom_vjp):
+                results, changes = self._rule(call, primals, given)
+            else:
+                results, changes = self._rule_in_reverse(trace, call, primals, given)
         if any(isinstance(x, Dual) and x.trace.level >= trace.level for x in results.values):
             raise _captures_error()
         floats = [is_float(x.dtype) for x in results.values]
         return results, trace.join(results.values, spread(changes, floats))
+
+    def _rule_in_reverse(
+        self, trace: DualTrace, call: _Call, primals: list[Value], tangents: list[Value]
+    ) -> tuple[Leaves, list[Value]]:
+        """Records all that touches the tangents, since some of the results may be among it."""
+        builder = Builder(lifts_floats=False)
+        results, changes = self._rule(call, primals, [builder.input(type_of(t)) for t in tangents])
+        region, captured = builder.finish(results.values + changes)
+        linear, count = (True,) * len(tangents) + (False,) * len(captured), len(results.values)
+        values = trace.run_rule(region, tangents + captured, linear, count)
+        results.values = values[:count]
+        return results, values[count:]
 
     def _recorded(self, call: _Call) -> tuple[Leaves, list[Value]]:
         found: list[Leaves] = []

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any
 
 from indicial.errors import Location, ShapeError, error, user_frame, user_location
@@ -23,19 +22,18 @@ from indicial.ir.core import (
 from indicial.primitives.control import COUNTER
 
 
-@dataclass(eq=False)
 class Use:
     """An axis that a bare index reads."""
 
-    size: int
-    axis: int
-    array: Any
-    frame: FrameType = field(default_factory=user_frame)
-    location: Location = field(default_factory=user_location)
+    def __init__(self, size: int, axis: int, array: Any) -> None:
+        self.size, self.axis, self.array = size, axis, array
+        self.frame, self.location = user_frame(), user_location()
 
     def __str__(self) -> str:
-        visible = {**self.frame.f_globals, **self.frame.f_locals}
-        name = next((f"`{k}`" for k, v in visible.items() if v is self.array), "an array")
+        module = getattr(self.frame.f_globals, "real", self.frame.f_globals)
+        ours = (id(self.array), id(self.array._cell.value))  # A body wraps the arrays it names.
+        names = (k for k, v in (*self.frame.f_locals.items(), *module.items()) if id(v) in ours)
+        name = next((f"`{name}`" for name in names), "an array")
         return f"{self.size} from axis {self.axis} of {name}"
 
 

@@ -31,7 +31,7 @@ from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
 from indicial.primitives.control import build
 from indicial.primitives.operation import Tangent
-from indicial.primitives.pullback import ForwardModeError
+from indicial.primitives.pullback import ForwardModeError, refuse_forward_mode
 from indicial.transforms.duals import ForwardTrace
 from indicial.transforms.linearise import linearise
 from indicial.transforms.transpose import Accumulator, transpose
@@ -140,6 +140,7 @@ class _Linearised:
         return [total.total() for total in totals]
 
     def push(self, tangents: Sequence[Value]) -> list[Tangent]:
+        refuse_forward_mode(self.linear.region)
         return spread(replay(self.linear.region, [*tangents, *self.linear.captured]), self.flags)
 
     def gradients(self, cotangents: Sequence[Tangent]) -> Any:

@@ -160,7 +160,9 @@ class Expr(_Term):
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
-        return show(self)
+        """With the ranges of its reads, since a region's digest is made from this."""
+        ranges = [(atom.lo, atom.hi) for atom in self.atoms() if isinstance(atom, Read)]
+        return f"{show(self)} for reads in {ranges}" if ranges else show(self)
 
 
 ZERO, ONE = Expr(0), Expr(1)
@@ -221,9 +223,13 @@ def floor_divide(e: Expr, divisor: int) -> Expr:
         return whole + lo
     if radix := _radix(rest, divisor):
         return whole + radix[1] // (divisor // radix[0])
-    inner = rest.atom
-    if isinstance(inner, Apply) and inner.op == "div" and inner.b.constant * divisor <= INT_MAX:
-        return whole + inner.a // (inner.b.constant * divisor)
+    for atom, factor in rest.terms:  # (a + b // d) // n  ->  (d·a + b) // (d·n)
+        if isinstance(atom, Apply) and atom.op == "div" and factor == 1:
+            inner = atom.b.constant
+            merged = linear([(rest, inner), (as_expr(atom), -inner), (atom.a, 1)])
+            exact = not (rest.overflows or merged.overflows or atom.a.overflows)
+            if inner * divisor <= INT_MAX and (exact or rest.atom is atom):
+                return whole + merged // (inner * divisor)
     return whole + as_expr(Apply("div", rest, Expr(divisor), lo, hi))
 
 

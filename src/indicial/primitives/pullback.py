@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from indicial.errors import TraceError, error
-from indicial.ir.core import Value, bind, state
+from indicial.ir.core import Region, Value, bind, state
 from indicial.ir.types import Type
 from indicial.primitives import indexing
 from indicial.primitives.control import build
@@ -70,3 +70,9 @@ class Pullback(Operation):
 
 
 pullback = Pullback()
+
+
+def refuse_forward_mode(tangent_map: Region) -> None:
+    """Raises now if it holds a `pullback`, and not when the program runs."""
+    if pullback in tangent_map.primitives:
+        pullback.evaluate()

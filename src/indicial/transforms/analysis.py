@@ -45,6 +45,30 @@ def _active_results(node: Node, active: list[bool]) -> Sequence[bool]:
     return [is_float(v.dtype) for v in node.outputs]
 
 
+def dependent_outputs(region: Region, marked: Flags) -> Flags:
+    """Which results depend on the `marked` inputs in any way, through a test or an index too."""
+    return region.derive(
+        ("dependent", marked), lambda: tuple(replay(region, marked, dependent_results))
+    )
+
+
+def dependent_results(node: Node, marked: Sequence[bool]) -> Flags:
+    everything = (any(marked),) * len(node.outputs)
+    if not (any(marked) and node.regions) or node.primitive is custom:
+        return everything
+    if node.primitive is cond:
+        inner = (dependent_outputs(branch, tuple(marked[1:])) for branch in node.regions)
+        return everything if marked[0] else either(*inner)
+    (body,) = node.regions
+    if node.primitive is not loop:
+        return dependent_outputs(body, (False,) * (len(body.inputs) - len(marked)) + tuple(marked))
+    limit, go, carries, captured = LoopParts.of(body, marked)
+    flags = saturate(
+        (limit or go, *carries), lambda now: dependent_outputs(body, (False, *now[1:], *captured))
+    )
+    return everything if flags[0] else flags[1:]
+
+
 def updated_operand(value: Value) -> Var | None:
     """The array of which `value` is a copy with a few elements changed, if it is one."""
     node = value.node if isinstance(value, Var) else None

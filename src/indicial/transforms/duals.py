@@ -31,16 +31,16 @@ from indicial.ir.types import NDArray, is_float
 from indicial.primitives.control import LoopParts, build, call, cond, loop, should_inline
 from indicial.primitives.indexing import zeros
 from indicial.primitives.operation import Operation, Tangent
-from indicial.primitives.pullback import pullback
+from indicial.primitives.pullback import refuse_forward_mode
 from indicial.transforms.analysis import (
     Flags,
     active_carries,
     active_outputs,
+    dependent_outputs,
     either,
-    live_inputs,
 )
-from indicial.transforms.prune import run_only
 from indicial.transforms.simplify import simplify
+from indicial.transforms.unzip import run_unzipped
 from indicial.transforms.vectorise import vectorise
 
 Pairs = tuple[list[Value], list[Tangent]]
@@ -117,8 +117,36 @@ class DualTrace(Trace):
     def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         return bind(primitive, args, **params)
 
-    def custom(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
-        return _apply_rule(primals, tangents, **params)
+    def custom(
+        self,
+        primals: list[Value],
+        tangents: list[Tangent],
+        body: Region,
+        rule: Callable[[], Region],
+        differentiable: Flags,
+    ) -> Pairs:
+        if either(has_tangent(tangents), differentiable) != differentiable:
+            raise error(
+                TraceError,
+                "A function with a custom derivative captures a value that is being differentiated.",
+                "Pass that value as an argument, so that the rule can account for it.",
+                state.location,
+            )
+        args, count = primals + materialise(primals, tangents, differentiable), len(body.outputs)
+        linear = (False,) * len(primals) + (True,) * sum(differentiable)
+        values = self.run_rule(prepared(rule()), args, linear, count)
+        return values[:count], spread(values[count:], [is_float(v.dtype) for v in body.outputs])
+
+    def run_rule(self, rule: Region, args: list[Value], linear: Flags, count: int) -> list[Value]:
+        """Runs a custom rule, which returns `count` results and then their tangents."""
+        if any(dependent_outputs(rule, linear)[:count]):
+            raise error(
+                TraceError,
+                "The first result of a custom derivative's rule depends on the tangents.",
+                "Return the function's value first, and its tangent second.",
+                state.location,
+            )
+        return run_unzipped(rule, args, linear)
 
     @abstractmethod
     def call(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs: ...
@@ -132,40 +160,10 @@ class DualTrace(Trace):
     ) -> Pairs: ...
 
 
-def _apply_rule(
-    primals: list[Value],
-    tangents: list[Tangent],
-    body: Region,
-    rule: Callable[[], Region],
-    differentiable: Flags,
-) -> Pairs:
-    region, count = prepared(rule()), len(body.outputs)
-    only_results = (True,) * count + (False,) * (len(region.outputs) - count)
-    if either(has_tangent(tangents), differentiable) != differentiable:
-        raise error(
-            TraceError,
-            "A function with a custom derivative captures a value that is being differentiated.",
-            "Pass that value as an argument, so that the rule can account for it.",
-            state.location,
-        )
-    if any(live_inputs(region, only_results)[len(primals) :]):
-        raise error(
-            TraceError,
-            "The first result of a custom derivative's rule depends on the tangents.",
-            "Return the function's value first, and its tangent second.",
-            state.location,
-        )
-    args = [*primals, *materialise(primals, tangents, differentiable)]
-    results = run_only(region, only_results, args)
-    changes = run_only(region, tuple(not flag for flag in only_results), args)
-    return results, spread(changes, [is_float(x.dtype) for x in results])
-
-
 class ForwardTrace(DualTrace):
-    def custom(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
-        if pullback in params["rule"]().primitives:
-            pullback.evaluate()  # Raises now, and not when the program runs.
-        return super().custom(primals, tangents, **params)
+    def run_rule(self, rule: Region, args: list[Value], linear: Flags, count: int) -> list[Value]:
+        refuse_forward_mode(rule)
+        return super().run_rule(rule, args, linear, count)
 
     def call(self, primals: list[Value], tangents: list[Tangent], **params: Any) -> Pairs:
         body, active = prepared(params["body"]), has_tangent(tangents)

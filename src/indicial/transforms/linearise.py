@@ -24,12 +24,11 @@ from indicial.ir.core import (
     spread,
     type_of,
 )
-from indicial.ir.types import INT64, UNBOUNDED, Type
+from indicial.ir.types import INT64
 from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
-from indicial.primitives.control import COUNTER, LoopParts, call, cond, loop, trip_count
+from indicial.primitives.control import LoopParts, call, cond, loop, trip_count
 from indicial.primitives.operation import Tangent
-from indicial.primitives.scatter import put
 from indicial.transforms import tapes
 from indicial.transforms.analysis import (
     Flags,
@@ -149,7 +148,7 @@ class ReverseTrace(DualTrace):
         carried = split.forward.inputs[1 : count + 1]
         saved = choose_saved(split, volatile, carried, step_budget(body))
         known_trips = trip_count(body, primals)
-        recorder = _Recorder([type_of(v) for v in saved], known_trips)
+        recorder = tapes.Recorder([type_of(v) for v in saved], known_trips)
 
         def forward(t: Value, both: list[Value]) -> list[Value]:
             results, kept = split.run([t, *both[:count], *values.captured], saved)
@@ -168,54 +167,3 @@ class ReverseTrace(DualTrace):
         trips = last[count] if known_trips is None else known_trips
         results = loop(trips, True, materialise(values.carries, changes.carries, active), linear)
         return last[:count], spread(results, active)
-
-
-class _Recorder:
-    """Keeps values from each step of a loop, in extra carries.
-
-    An inner loop's tape is appended to one long tape, with its start and length on two more.
-    """
-
-    def __init__(self, types: Sequence[Type], trips: int | None) -> None:
-        self.types, self.rows = types, UNBOUNDED if trips is None else trips
-
-    def blank(self) -> list[Value]:
-        carries: list[Value] = []
-        for type_ in self.types:
-            if type_.is_tape:
-                places = indexing.empty(COUNTER.batched(self.rows))
-                carries += [indexing.empty(type_), np.zeros((), INT64), places, places]
-            else:
-                carries.append(indexing.empty(type_.batched(self.rows)))
-        return carries
-
-    def write(self, carries: Sequence[Value], t: Value, values: Sequence[Value]) -> list[Value]:
-        remaining, written = iter(carries), []
-        for value in values:
-            if type_of(value).is_tape:
-                tape, start, starts, lengths = (next(remaining) for _ in range(4))
-                length = indexing.length(value)
-                written += [
-                    tapes.fill(tape, start, length, partial(tapes.row, value)),
-                    el.add(start, length),
-                    put(starts, t, start, "place"),
-                    put(lengths, t, length, "place"),
-                ]
-            else:
-                written.append(put(next(remaining), t, value, "place"))
-        return written
-
-    def read(self, carries: Sequence[Value], t: Value) -> list[Value]:
-        remaining, values = iter(carries), []
-        for type_ in self.types:
-            if type_.is_tape:
-                tape, _, starts, lengths = (next(remaining) for _ in range(4))
-                values.append(_section(tape, indexing.take(starts, t), indexing.take(lengths, t)))
-            else:
-                values.append(indexing.take(next(remaining), t))
-        return values
-
-
-def _section(tape: Value, start: Value, length: Value) -> Value:
-    blank = indexing.empty(type_of(tape))
-    return tapes.fill(blank, 0, length, lambda k: tapes.row(tape, el.add(start, k)))

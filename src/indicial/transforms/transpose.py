@@ -128,8 +128,8 @@ def _loop(operands: Sequence[Any], cotangents: Sequence[Tangent], body: Region) 
     if not (is_true(go) and is_true(body.outputs[0]) and all(is_float(t.dtype) for t in types)):
         raise error(
             TraceError,
-            "A custom derivative's rule runs a loop that carries more than tangents.",
-            "Compute the loop's other values first, or give the rule by `custom_vjp`.",
+            "A custom derivative's rule runs a loop whose end depends on the tangents.",
+            "Reverse mode can't undo that loop. Give the rule by `custom_vjp`.",
             state.location,
         )
     outer, own = _accumulators(captured), [Accumulator(type_) for type_ in types]

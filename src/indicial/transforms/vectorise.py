@@ -289,7 +289,7 @@ class Batcher:
         return _results(values, Batched(first.region, flags, tuple(agreed)), args)
 
     def cond_to_select(self, node: Node, operands: list[Lanes]) -> list[Lanes]:
-        """Both branches run. An array that both update in place goes through one, then the other."""
+        """Both branches run. An array that both update in place goes through each in turn."""
         (test, *args), (if_true, if_false) = operands, node.regions
         when, otherwise = self.under(test.value), self.under(el.invert(test.value))
         passed = [Lanes(x.value, x.batched) for x in args]
