@@ -54,7 +54,7 @@ def test_one_operand_of_every_dtype(dtype):
 def test_bfloat16_promotes_as_float16_does(other, expected):
     x, y = ix.ones(2, ix.bfloat16), ix.ones(2, other)
     assert (x + y).dtype == ix.concat([x, y]).dtype == ix.result_type(x, other) == expected
-    assert (x * 2.5).dtype == ix.exp(x).dtype == ix.bfloat16
+    assert (x * 2.5).dtype == (x**2**70).dtype == ix.asarray([x[0], x[1]]).dtype == ix.bfloat16
 
 
 def test_a_python_float_is_weak_until_it_is_an_array():

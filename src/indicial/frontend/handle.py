@@ -124,33 +124,31 @@ def common_dtype(dtypes: Collection[DType]) -> DType:
     return common
 
 
-def _is_masked(x: Any) -> bool:
-    if isinstance(x, list | tuple):
-        return not _is_plain(x) and any(map(_is_masked, x))
-    return isinstance(x, np.ndarray) and hasattr(x, "mask")
-
-
-def as_numpy(x: Any) -> NDArray:
+def as_numpy(x: Any, dtype: DType | None = None) -> NDArray:
     """A user's data as a NumPy array, without a copy where there is memory to share."""
-    if type(x) is not np.ndarray:
-        if _is_masked(x):
-            raise error(
-                TypeError,
-                "A masked array isn't supported: its masked entries would be read as data.",
-                "Pass `x.filled(value)`, and the mask as a separate array if you need it.",
-            )
-        if type(x) is int and not -(2**63) <= x < 2**64:
-            raise error(OverflowError, f"The integer {x} needs over 64 bits.", "Use a float.")
-        x = _shared(x)
-    check_dtype(x.dtype)
-    return x  # type: ignore[no-any-return]
+    if type(x) is int and dtype is None and not -(2**63) <= x < 2**64:
+        raise error(OverflowError, f"The integer {x} needs over 64 bits.", "Use a float.")
+    array = np.asarray(x if type(x) is np.ndarray else _readable(x), dtype)
+    check_dtype(array.dtype)
+    return array
 
 
-def _shared(x: Any) -> NDArray:
+def _readable(x: Any) -> Any:
+    """The same data in a form that `np.asarray` reads rightly."""
+    if isinstance(x, list | tuple):
+        return x if _is_plain(x) else list(map(_readable, x))
+    if isinstance(x, Handle) and not is_traced(x):
+        return value_now(x)
+    if isinstance(x, np.ndarray) and hasattr(x, "mask"):
+        raise error(
+            TypeError,
+            "A masked array isn't supported: its masked entries would be read as data.",
+            "Pass `x.filled(value)`, and the mask as a separate array if you need it.",
+        )
     torch = sys.modules.get("torch")
-    if torch is not None and getattr(x, "dtype", None) is torch.bfloat16:  # NumPy can't import it.
+    if torch is not None and getattr(x, "dtype", None) is torch.bfloat16:
         return np.asarray(x.view(torch.int16)).view(BFLOAT16)
-    return np.from_dlpack(x) if is_only_dlpack(x) else np.asarray(x)
+    return np.from_dlpack(x) if is_only_dlpack(x) else x
 
 
 def is_only_dlpack(x: Any) -> bool:

@@ -180,7 +180,7 @@ def _compare_integers(name: str, a: Any, b: Any) -> Value:
 
 
 def _power(base: Any, exponent: Any, common: DType, weak: bool) -> Value:
-    known = literal(value_of(exponent))
+    known = exponent if type(exponent) is int else literal(value_of(exponent))
     if weak and known is not None and known < 0:
         common = FLOAT64  # As Python's `2 ** -1`.
     dtype = loop_dtype("power", common)

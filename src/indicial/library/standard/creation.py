@@ -8,7 +8,7 @@ import numpy as np
 
 from indicial.errors import ShapeError, error
 from indicial.frontend.array import Array
-from indicial.frontend.handle import Handle, as_array, is_traced, is_weak, value_of, wrap
+from indicial.frontend.handle import Handle, as_array, as_numpy, is_traced, is_weak, value_of, wrap
 from indicial.frontend.notation import static_size
 from indicial.frontend.promotion import converted, result_type, where
 from indicial.index import expr as ex
@@ -45,7 +45,7 @@ def asarray(
     has_memory = not isinstance(obj, list | tuple | range | int | float | np.generic)
     if not has_memory and dtype is not None and not is_traced(obj):
         with np.errstate(over="ignore"):
-            obj = np.asarray(obj, dtype_of(dtype))
+            obj = as_numpy(obj, dtype_of(dtype))
     source = as_array(obj)
     dtype = dtype_of(dtype, source.dtype)
     if copy is False and (dtype != source.dtype or not has_memory):
