@@ -237,7 +237,7 @@ def parse(arguments):
     add = parser.add_argument
     add("--data", type=Path, help="a folder of MNIST's IDX files (default: scikit-learn's digits)")
     add("--model", choices=MODELS, default="cnn")
-    add("--epochs", type=int, help="default: 10, or 0 with --load")
+    add("--epochs", type=int, help="default: 6, or 0 with --load")
     add("--batch-size", type=int, default=32)
     add("--lr", type=float, default=5e-3, help="Adam's first learning rate, which decays to 0")
     add("--seed", type=int, default=0)
@@ -246,7 +246,7 @@ def parse(arguments):
     add("--plot", type=Path, help="where the plot of training goes (default: mnist-MODEL.png)")
     options = parser.parse_args(arguments)
     if options.epochs is None:
-        options.epochs = 0 if options.load else 10
+        options.epochs = 0 if options.load else 6
     options.save = options.save or Path(f"mnist-{options.model}.safetensors")
     options.plot = options.plot or Path(f"mnist-{options.model}.png")
     if min(options.epochs, options.seed) < 0 or options.batch_size < 1 or not options.lr > 0:

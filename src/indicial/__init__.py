@@ -1,0 +1,81 @@
+"""Indicial: maths with indices, loops and NumPy, and its exact derivatives as native code."""
+
+from indicial import distributed, linalg, nn, optim, testing
+from indicial.backends.cpu.runtime import get_num_threads, set_num_threads
+from indicial.errors import ShapeError, TraceError
+from indicial.frontend.array import Array
+from indicial.frontend.assignment import indices
+from indicial.frontend.batching import checkpoint, vmap
+from indicial.frontend.control import cond, fori_loop, scan, while_loop
+from indicial.frontend.custom import custom_jvp, custom_vjp
+from indicial.frontend.derivatives import (
+    grad,
+    hessian,
+    jacfwd,
+    jacrev,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
+from indicial.frontend.jit import jit
+from indicial.frontend.notation import build, gather, scatter
+from indicial.inspection import Program, trace
+from indicial.library import dispatch as _dispatch  # noqa: F401  (It enters NumPy's functions.)
+from indicial.library import standard as _standard
+from indicial.library.kinds import Tensor, op
+from indicial.library.ranking import max_and_argmax, min_and_argmin, top_k
+from indicial.library.standard import *  # noqa: F403
+from indicial.library.subtensors import Layout, along, map_along, outer_indices
+from indicial.version import __version__
+
+# isort: split
+from indicial.library.kinds import einsum  # type: ignore[assignment]  # It takes NumPy's specs too.
+
+__all__ = [
+    "Array",
+    "Layout",
+    "Program",
+    "ShapeError",
+    "Tensor",
+    "TraceError",
+    "__version__",
+    "along",
+    "build",
+    "checkpoint",
+    "cond",
+    "custom_jvp",
+    "custom_vjp",
+    "distributed",
+    "einsum",
+    "fori_loop",
+    "gather",
+    "get_num_threads",
+    "grad",
+    "hessian",
+    "indices",
+    "jacfwd",
+    "jacrev",
+    "jit",
+    "jvp",
+    "linalg",
+    "map_along",
+    "max_and_argmax",
+    "min_and_argmin",
+    "nn",
+    "op",
+    "optim",
+    "outer_indices",
+    "scan",
+    "scatter",
+    "set_num_threads",
+    "stop_gradient",
+    "testing",
+    "top_k",
+    "trace",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "while_loop",
+]
+__all__ += _standard.__all__

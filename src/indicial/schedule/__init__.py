@@ -1,0 +1,6 @@
+"""Turns a bulk program back into loops, so that its large intermediates are never stored."""
+
+from indicial.schedule.driver import Schedule, schedule
+from indicial.schedule.target import Target
+
+__all__ = ["Schedule", "Target", "schedule"]

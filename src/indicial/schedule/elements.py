@@ -1,0 +1,82 @@
+"""The code for one element of a value, with the work of inlined values done on the spot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.index.expr import Expr, Read
+from indicial.index.maps import IndexMap
+from indicial.ir.builder import constant as constant_primitive
+from indicial.ir.core import Node, Var
+from indicial.primitives import elementwise as el
+from indicial.primitives.indexing import gather, iota
+from indicial.schedule.loops import Buffer, Constant, Indices, Scalar
+from indicial.schedule.scalars import Code, constant, zero
+
+# Where a value is: in memory, known outright, an expression in loop counters, or still to compute.
+Source: TypeAlias = Buffer | Constant | Expr | Node
+
+
+@dataclass
+class Elements:
+    code: Code
+    sources: dict[Var, Source]
+    _done: dict[tuple[Var, Indices, Indices], Scalar] = field(default_factory=dict)
+
+    def at(self, value: Var, indices: Indices, guards: Indices = ()) -> Scalar:
+        """The element, or 0 unless the guards hold. Out of range, it is some harmless value."""
+        indices = indices if value.shape else ()
+        key = (value, indices, guards)
+        if key not in self._done:
+            self._done[key] = self._compute(value, indices, guards)
+        return self._done[key]
+
+    def _compute(self, value: Var, indices: Indices, guards: Indices) -> Scalar:
+        source, code = self.sources[value], self.code
+        if isinstance(source, Buffer):
+            return code.load(
+                source, indices, maps.conjunction(guards + code.bounds(source, indices))
+            )
+        if isinstance(source, Node):
+            return self.result(source, indices, guards)
+        scalar = source if isinstance(source, Constant) else code.index(source, value.dtype)
+        return code.select(guards, scalar, zero(value.dtype))
+
+    def result(self, node: Node, indices: Indices, guards: Indices = ()) -> Scalar:
+        code, dtype = self.code, node.outputs[0].dtype
+        if node.primitive is gather:
+            source, *operands = node.inputs
+            place, valid = self.follow(node.params["map"], operands, indices)
+            inside = maps.in_bounds(place, source.shape)
+            return self.at(source, place, maps.conjunction(guards + valid + inside))
+        if node.primitive is constant_primitive:
+            scalar: Scalar = constant(node.params["value"], dtype)
+        elif node.primitive is iota:
+            scalar = code.index(self.follow(node.params["map"], node.inputs, indices)[0][0], dtype)
+        else:
+            args = [self.at(v, indices) for v in node.inputs]
+            if node.primitive is el.integer_power:
+                scalar = code.power(args[0], node.params["exponent"])
+            else:
+                scalar = code.let(node.primitive.name, args, dtype)
+        return code.select(guards, scalar, zero(dtype))
+
+    def follow(
+        self, map: IndexMap, operands: Sequence[Var], at: Indices
+    ) -> tuple[Indices, Indices]:
+        """Where a map leads from `at`, and its guards there."""
+
+        def read(atom: Read, place: Indices) -> Expr:
+            return self.index(operands[atom.operand], place)
+
+        found = map.substitute((), dict(enumerate(at)), read)
+        return found.indices, found.guards
+
+    def index(self, value: Var, indices: Indices = ()) -> Expr:
+        """An integer element. Its range is what the code shows, never what the program claims."""
+        source = self.sources[value]
+        return (
+            source if isinstance(source, ex.Expr) else self.code.as_index(self.at(value, indices))
+        )

@@ -1,0 +1,269 @@
+"""Groups statements that can share an outermost loop.
+
+From the largest statement, a group is grown along each of its axes through the buffers that the
+axis slices. The axis that keeps most bytes out of memory wins. Consumers that reduce over the axis
+join as accumulators, and what needs a finished accumulator is left for a later group.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from indicial.schedule.loops import Access, Buffer, Item, Store, summary
+from indicial.schedule.statements import Slicing, Statement
+
+Piece: TypeAlias = Statement | Item
+SHORT_AXIS = 8  # Goes inside any axis that is twice as long.
+TILED_BYTES = 1 << 20  # Matrix products are tiled only to keep a larger buffer out of memory.
+
+
+@dataclass(eq=False)
+class Group:
+    """Statements, each with its axis that the loop runs over, and their places in the program."""
+
+    axes: dict[Statement, int] = field(default_factory=dict)
+    positions: dict[Statement, int] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        statement, axis = next(iter(self.axes.items()))
+        return statement.axes[axis]
+
+    @property
+    def statements(self) -> list[Statement]:
+        return sorted(self.axes, key=self.positions.__getitem__)
+
+    @property
+    def needs_tiles(self) -> bool:
+        return any(s.product and axis in s.product.axes for s, axis in self.axes.items())
+
+
+class Usage(NamedTuple):
+    """How a group uses a buffer."""
+
+    slicings: frozenset[Slicing]  # Those by the group's axis that every access has.
+    written: bool
+    combiner: str | None  # Set if every access is a store that commutes with the others.
+
+    @classmethod
+    def of(cls, statement: Statement, access: Access, axis: int) -> "Usage":
+        if not isinstance(access, Store):
+            return cls(statement.slicings(access, axis), False, None)
+        combiner = None if access.ordered else access.combiner
+        return cls(statement.slicings(access, axis), True, combiner)
+
+    def merged(self, other: "Usage") -> "Usage":
+        combiner = self.combiner if self.combiner == other.combiner else None
+        return Usage(self.slicings & other.slicings, self.written or other.written, combiner)
+
+    @property
+    def is_safe(self) -> bool:
+        return not self.written or bool(self.slicings) or self.combiner is not None
+
+
+def usages(members: Iterable[tuple[Statement, int]]) -> dict[Buffer, Usage]:
+    found: dict[Buffer, Usage] = {}
+    for statement, axis in members:
+        for access in statement.accesses:
+            usage, buffer = Usage.of(statement, access, axis), access.buffer
+            found[buffer] = found[buffer].merged(usage) if buffer in found else usage
+    return found
+
+
+def effects(piece: Piece) -> tuple[set[Buffer], set[Buffer]]:
+    """The buffers that a piece reads, and those that it writes."""
+    if not isinstance(piece, Statement):
+        return set(summary(piece).reads), set(summary(piece).writes)
+    reads = {access.buffer for access in piece.accesses if not isinstance(access, Store)}
+    return reads, {piece.store.buffer} if piece.store else set()
+
+
+class Graph:
+    """The pieces' dependences. Sets of pieces are the bits of an int."""
+
+    def __init__(self, pieces: Sequence[Piece], temporaries: set[Buffer]) -> None:
+        self.pieces, self.temporaries = pieces, temporaries
+        self.users: dict[Buffer, int] = defaultdict(int)
+        self.statements_on: dict[Buffer, list[int]] = defaultdict(list)
+        self.before, self.after = [0] * len(pieces), [0] * len(pieces)
+        self.needs: list[set[int]] = []
+        writer: dict[Buffer, int] = {}
+        readers: dict[Buffer, list[int]] = defaultdict(list)
+        last_opaque: list[int] = []  # Checks stay in order with loops, which may never end.
+        checks: list[int] = []
+        for k, piece in enumerate(pieces):
+            reads, writes = effects(piece)
+            needs = {writer[b] for b in reads | writes if b in writer}
+            needs.update(reader for b in writes for reader in readers.pop(b, ()))
+            if not isinstance(piece, Statement):
+                needs.update(last_opaque, checks)
+                last_opaque, checks = [k], []
+            elif piece.store is None:
+                checks.append(k)
+            for buffer in sorted(reads | writes, key=hash):
+                self.users[buffer] |= 1 << k
+                self.statements_on[buffer] += [k] * isinstance(piece, Statement)
+                if buffer in writes:
+                    writer[buffer] = k
+                else:
+                    readers[buffer].append(k)
+            self.needs.append(needs)
+            for j in needs:
+                self.before[k] |= self.before[j] | 1 << j
+        for k in reversed(range(len(pieces))):
+            for j in self.needs[k]:
+                self.after[j] |= self.after[k] | 1 << k
+        self.taken = 0
+
+    def partition(self, fuse: bool) -> list[Group | Piece]:
+        """Groups, and the pieces that have no loop to share, in an order in which they can run."""
+        looping = [k for k, p in enumerate(self.pieces) if isinstance(p, Statement) and p.axes]
+        units: dict[int, Group] = {}
+        for seed in sorted(looping, key=lambda k: -self.statement(k).size):
+            if not self.taken >> seed & 1 and (members := self._best_group(seed, fuse)):
+                self._merge(members)
+                group = Group({self.statement(k): axis for k, axis in members.items()})
+                group.positions = {self.statement(k): k for k in members}
+                units.update(dict.fromkeys(members, group))
+        return self._ordered(units)
+
+    def statement(self, k: int) -> Statement:
+        piece = self.pieces[k]
+        assert isinstance(piece, Statement)
+        return piece
+
+    def _best_group(self, seed: int, fuse: bool) -> dict[int, int] | None:
+        statement = self.statement(seed)
+        options = [axis for axis in statement.axes if statement.may_loop_over(axis)]
+        longest = max(statement.axes[axis] for axis in options)
+        options = [a for a in options if statement.axes[a] >= min(SHORT_AXIS, longest / 2)]
+        best, best_score = None, -float("inf")
+        for axis in options:
+            for tiles in (True, False):
+                if not _admits(statement, axis, tiles):
+                    continue
+                members = self._grow(seed, axis, tiles) if fuse else {seed: axis}
+                score, largest = self._score(members)
+                group = Group({self.statement(k): a for k, a in members.items()})
+                if group.needs_tiles and largest <= TILED_BYTES:
+                    continue
+                if score > best_score:
+                    best, best_score = members, score
+                break
+        return best
+
+    def _grow(self, seed: int, axis: int, tiles: bool) -> dict[int, int]:
+        size = self.statement(seed).axes[axis]
+        members: dict[int, int] = {}
+        used: dict[Buffer, Usage] = {}
+        inside = before = after = 0
+        queue, seen, blocked = [(0.0, seed, axis)], {(seed, axis)}, []  # type: ignore[var-annotated]
+        while queue:
+            entry = heapq.heappop(queue)
+            _, k, axis = entry
+            if k in members:
+                continue
+            own = usages([(self.statement(k), axis)])
+            merged = {b: used[b].merged(u) if b in used else u for b, u in own.items()}
+            if not all(merged[b].is_safe for b in own if b in used):
+                continue
+            if (after | self.after[k]) & (before | self.before[k]) & ~(inside | 1 << k):
+                blocked.append(entry)  # Something must run between. It may yet join.
+                continue
+            members[k], inside = axis, inside | 1 << k
+            before, after = before | self.before[k], after | self.after[k]
+            for entry in blocked:
+                heapq.heappush(queue, entry)
+            blocked = []
+            for buffer, usage in own.items():
+                fresh = buffer not in used or not usage.slicings <= used[buffer].slicings
+                for j, other in self._sliced_alike(buffer, usage.slicings, size) if fresh else ():
+                    if (j, other) not in seen and _admits(self.statement(j), other, tiles):
+                        seen.add((j, other))
+                        weight = 1.0 if buffer in self.temporaries else 0.01
+                        heapq.heappush(queue, (-weight * buffer.nbytes, j, other))
+            used.update(merged)
+        return members
+
+    def _sliced_alike(
+        self, buffer: Buffer, slicings: frozenset[Slicing], size: int
+    ) -> list[tuple[int, int]]:
+        """The free statements that slice the buffer in one of these ways, each with that axis."""
+        return [
+            (k, axis)
+            for k in (self.statements_on[buffer] if slicings else ())
+            if not self.taken >> k & 1
+            for access in self.statement(k).accesses
+            if access.buffer is buffer
+            for axis, extent in self.statement(k).axes.items()
+            if extent == size and slicings & self.statement(k).slicings(access, axis)
+        ]
+
+    def _score(self, members: dict[int, int]) -> tuple[float, int]:
+        """Bytes saved less bytes that would be read across their grain, and the largest saving."""
+        inside = sum(1 << k for k in members)
+        score, largest = 0.0, 0
+        pairs = [(self.statement(k), axis) for k, axis in members.items()]
+        for buffer, usage in usages(pairs).items():
+            if usage.slicings and buffer in self.temporaries and not self.users[buffer] & ~inside:
+                score += 2 * buffer.nbytes
+                largest = max(largest, buffer.nbytes)
+            elif usage.written and not usage.slicings:
+                score -= buffer.nbytes / 4  # Each thread would need a copy.
+        for statement, axis in pairs:
+            for access in statement.accesses if len(statement.axes) > 1 else ():
+                buffer = access.buffer
+                kept = buffer not in self.temporaries or self.users[buffer] & ~inside
+                if kept and _is_finest(statement, access, axis):
+                    score -= min(buffer.nbytes, statement.size * buffer.dtype.itemsize) / 2
+        return score, largest
+
+    def _merge(self, members: dict[int, int]) -> None:
+        """From now on, what depends on one member depends on all."""
+        inside = sum(1 << k for k in members)
+        self.taken |= inside
+        if len(members) > 1:
+            before = after = inside
+            for k in members:
+                before, after = before | self.before[k], after | self.after[k]
+            for k in range(len(self.pieces)):
+                if self.before[k] & inside:
+                    self.before[k] |= before
+                if self.after[k] & inside:
+                    self.after[k] |= after
+
+    def _ordered(self, groups: dict[int, Group]) -> list[Group | Piece]:
+        """Each unit runs just after what it needs, in the order of the units' last members."""
+        last = {group: max(group.positions.values()) for group in dict.fromkeys(groups.values())}
+        leader = [last[groups[k]] if k in groups else k for k in range(len(self.pieces))]
+        needs: dict[int, set[int]] = defaultdict(set)
+        for k, own in enumerate(self.needs):
+            needs[leader[k]].update(leader[j] for j in own if leader[j] != leader[k])
+        done: dict[int, None] = {}
+        pending = sorted(needs, reverse=True)
+        while pending:
+            waiting = [j for j in needs[pending[-1]] if j not in done]
+            if waiting:
+                pending += sorted(waiting, reverse=True)
+            else:
+                done[pending.pop()] = None
+        return [groups.get(k) or self.pieces[k] for k in done]
+
+
+def _admits(statement: Statement, axis: int, tiles: bool) -> bool:
+    product = statement.product
+    if product is not None and axis in product.axes:
+        return tiles and not product.tiled and statement.may_loop_over(axis)
+    return statement.may_loop_over(axis)
+
+
+def _is_finest(statement: Statement, access: Access, axis: int) -> bool:
+    """Whether the axis is the one that the access runs along in memory, and it has others."""
+    moving = [
+        names
+        for d in access.buffer.order
+        if (names := access.indices[d].variables & statement.axes.keys())
+    ]
+    return len(moving) > 1 and axis in moving[-1]

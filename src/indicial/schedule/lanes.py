@@ -1,0 +1,267 @@
+"""Chooses the loop of each nest that runs in vectors, and fits the nest to that choice.
+
+Any loop whose steps are independent will do, with the loops inside it running in every lane. A
+rough cost model compares them. A buffer that the chosen loop would read across its grain, many
+times over, is repacked first.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from indicial.index import expr as ex
+from indicial.index.expr import Apply, Expr
+from indicial.ir.types import is_float
+from indicial.primitives.reduction import neutral
+from indicial.schedule import statements
+from indicial.schedule.loops import (
+    Access,
+    Block,
+    Buffer,
+    For,
+    Index,
+    Item,
+    Let,
+    Load,
+    Store,
+    blocks,
+    defines,
+    fresh_name,
+    uses,
+    work,
+)
+from indicial.schedule.rewrite import rewrite
+from indicial.schedule.scalars import constant
+from indicial.schedule.statements import Statement
+from indicial.schedule.target import Target
+
+LOOP_COST = 2
+REPACKING_REUSE = 6  # How often each element must be used for a repacked copy to pay.
+LANE_LOCAL_BYTES = 1 << 14  # Of a loop's locals, of which each lane has its own.
+FIRST_CACHE_BYTES = 1 << 15
+UNROLLED_LENGTH = 700
+
+
+def unrolls_short(loop: For) -> bool:
+    return loop.size <= 4 and not loop.settled and _unrolled_length(loop, 4) <= UNROLLED_LENGTH
+
+
+def _unrolls_in_lanes(loop: For) -> bool:
+    return loop.size <= 16 and loop.lanes == 1 and _unrolled_length(loop, 16) <= UNROLLED_LENGTH / 2
+
+
+def _unrolled_length(loop: For, most: int) -> int:
+    inner = (_unrolled_length(x, most) if isinstance(x, For) else 1 for x in loop.body.items)
+    return sum(inner) * (loop.size if loop.size <= most else 4)
+
+
+@dataclass
+class Choice:
+    cost: float
+    repacked: dict[Buffer, int] = field(default_factory=dict)  # Each with the dim to put last.
+
+
+@dataclass
+class Planner:
+    """Plans one nest. `before` and `after` are the statements that its repacking needs."""
+
+    target: Target
+    nest: For
+    before: list[Statement] = field(default_factory=list)
+    after: list[Statement] = field(default_factory=list)
+    copies: dict[tuple[Buffer, int], Buffer] = field(default_factory=dict)
+    _chosen: dict[For, Choice] = field(default_factory=dict)
+
+    def plan(self) -> list[Item]:
+        self._best(self.nest, 1, ())
+        return self._apply(self.nest)
+
+    def native_lanes(self, loop: For) -> int:
+        dtypes = [x.result.dtype for x in loop.body.walk() if isinstance(x, Let | Load)]
+        dtypes += [x.buffer.dtype for x in loop.body.walk() if isinstance(x, Store)]
+        floats = [dtype for dtype in dtypes if is_float(dtype)]
+        return self.target.vector_bytes // max([4, *(d.itemsize for d in floats or dtypes)])
+
+    def _best(self, item: Item, runs: int, outer: tuple[int, ...]) -> float:
+        """The least cost of one run. Notes the loops that should run in vectors for it."""
+        if not isinstance(item, For) or item.settled:
+            return work(item) / (8 if isinstance(item, For) else 1)
+        inner = sum(self._best(x, runs * item.size, (*outer, item.name)) for x in item.body.items)
+        cost = item.size * (inner + LOOP_COST)
+        if self._can_vectorise(item):
+            choice = self._in_vectors(item, runs, outer)
+            if choice.cost < 0.9 * cost:
+                self._chosen[item], cost = choice, choice.cost
+        return cost
+
+    def _can_vectorise(self, loop: For) -> bool:
+        loops = [loop, *(x for x in loop.body.walk() if isinstance(x, For))]
+        held = sum(buffer.nbytes for x in loops for buffer in x.body.locals)
+        return not (loop.serial or any(x.settled for x in loops)) and held <= LANE_LOCAL_BYTES
+
+    def _in_vectors(self, loop: For, runs: int, outer: tuple[int, ...]) -> Choice:
+        lanes, choice = self.native_lanes(loop), Choice(0)
+        steps = -(-loop.size // lanes)
+        varying, inside, private = {loop.name}, set(), set()  # type: ignore[var-annotated]
+
+        def access_cost(access: Access, times: int) -> float:
+            buffer, address = access.buffer, access.buffer.address(access.indices)
+            moving = address.variables & varying
+            stride = address.stride(loop.name) if moving <= {loop.name} else None
+            if buffer in private:
+                return 2 * lanes if moving else 1
+            if stride == 0:
+                if isinstance(access, Load):
+                    return 0.5
+                return 2 * lanes if address.variables & inside else 1 + 2 * lanes / (steps * times)
+            if stride not in (1, -1):
+                dim = self._dim_to_repack(access, loop, varying, runs * loop.size * times)
+                if dim is None or choice.repacked.setdefault(buffer, dim) != dim:
+                    return lanes * (1 if stride else 1.5)
+            streams = buffer.nbytes > FIRST_CACHE_BYTES and not address.variables >= set(outer)
+            return 2 if streams else 1
+
+        def cost(block: Block, times: int) -> float:
+            private.update(block.locals)
+            total = 0.0
+            for item in block.items:
+                name, varies = defines(item), not varying.isdisjoint(uses(item))
+                if isinstance(item, For):
+                    inside.add(item.name)
+                    total += item.size * (cost(item.body, times * item.size) + LOOP_COST / 4)
+                    continue
+                if isinstance(item, Load | Store):
+                    total += access_cost(item, times)
+                    varies = varies or item.buffer in private
+                else:
+                    total += work(item)
+                if name is not None and (varies or not inside.isdisjoint(uses(item))):
+                    (varying if varies else inside).add(name)
+            return total
+
+        choice.cost = steps * (cost(loop.body, 1) + LOOP_COST / 2) + LOOP_COST
+        return choice
+
+    def _dim_to_repack(
+        self, access: Access, loop: For, varying: set[int], count: int
+    ) -> int | None:
+        buffer, (reads, writes) = access.buffer, self.nest.body.summary
+        dims = [d for d, index in enumerate(access.indices) if index.variables & varying]
+        if len(dims) != 1 or buffer.length or count < REPACKING_REUSE * buffer.size:
+            return None
+        index = access.indices[dims[0]]
+        if index.variables & varying != {loop.name} or index.stride(loop.name) != 1:
+            return None
+        if isinstance(access, Load):
+            return dims[0] if buffer in reads and buffer not in writes else None
+        return dims[0] if self.nest.shared.get(buffer) and not self.nest.serial else None
+
+    def _repacked(self, buffer: Buffer, dim: int) -> Buffer:
+        if (buffer, dim) not in self.copies:
+            order = [*(d for d in buffer.order if d != dim), dim]
+            line = 64 // buffer.dtype.itemsize  # Rows an odd number of lines apart share no set.
+            padding = (line - buffer.shape[dim]) % (2 * line) if buffer.shape[dim] > 64 else 0
+            new = self.copies[buffer, dim] = Buffer(buffer.type, order, padding)
+            if combiner := self.nest.shared.get(buffer):
+                start = constant(neutral(combiner, buffer.dtype), buffer.dtype)
+                self.before += statements.fill(new, start)
+                self.after += statements.copy(buffer, new, combiner)
+            else:
+                self.before += statements.copy(new, buffer)
+        return self.copies[buffer, dim]
+
+    def _apply(self, item: Item) -> list[Item]:
+        if not isinstance(item, For) or item.settled:
+            return [item]
+        if item not in self._chosen:
+            items = [new for old in item.body.items for new in self._apply(old)]
+            return [self._resharing(replace(item, body=Block(items, item.body.locals)))]
+        buffers = {b: self._repacked(b, dim) for b, dim in self._chosen[item].repacked.items()}
+        lanes = self._lanes(item)
+        items: list[Item] = []
+        for start, size in _pieces(item, lanes):
+            name = fresh_name()
+            width = min(lanes, 1 << (size - 1).bit_length())
+            counters = {item.name: ex.variable(name, size) + start}
+            unrolls = lambda inner: _unrolls_in_lanes(inner)
+            body = rewrite(item.body, counters=counters, buffers=buffers, unrolls=unrolls)
+            new = replace(item, name=name, size=size, body=body, lanes=width, settled=True)
+            items.append(self._resharing(new))
+        return items
+
+    def _resharing(self, loop: For) -> For:
+        """A repacked accumulator is shared wherever its original is."""
+        copies = {new: loop.shared[b] for (b, _), new in self.copies.items() if b in loop.shared}
+        written = loop.body.summary.writes
+        return replace(
+            loop, shared={b: c for b, c in (loop.shared | copies).items() if b in written}
+        )
+
+    def _lanes(self, loop: For) -> int:
+        """Several registers at a time hide latency, so long as the body's values fit."""
+        native = self.native_lanes(loop)
+        inner = [x for x in loop.body.walk() if isinstance(x, For)]
+        busiest = max(inner, key=work).body if inner else loop.body
+        while any(isinstance(x, For) for x in busiest.items):
+            busiest = max((x for x in busiest.items if isinstance(x, For)), key=work).body
+        scattered = any(
+            x.buffer.address(x.indices).stride(loop.name) not in (0, 1)
+            and x.buffer not in self._chosen[loop].repacked
+            for x in busiest.items
+            if isinstance(x, Load | Store)
+        )
+        factor = 4 if busiest.work <= 12 else 2 if busiest.work <= 70 else 1
+        lanes = native * (1 if scattered else factor)
+        whole = 1 << (loop.size - 1).bit_length()
+        return whole if whole <= 4 * native and not scattered else lanes
+
+
+def _pieces(loop: For, lanes: int) -> list[tuple[int, int]]:
+    """Ranges of whole vectors, and a tail. Edges that need bounds tests are split off."""
+    end = loop.size // lanes * lanes
+    cuts = {0, end, loop.size}
+    if loop.size >= 3 * lanes:
+        tests = set(_edge_tests(loop))
+        last = end if end < loop.size else end - lanes
+        options = [(0, end), (lanes, end), (0, last), (lanes, last), (lanes, end - lanes)]
+        cuts.update(min(options, key=lambda span: _unresolved(tests, loop.name, *span)))
+    ordered = sorted(cuts)
+    return [(a, b - a) for a, b in zip(ordered, ordered[1:], strict=False)]
+
+
+def _edge_tests(loop: For) -> Iterator[Apply]:
+    for item in loop.body.walk():
+        expressions = item.indices + item.guards if isinstance(item, Load | Store) else ()
+        for e in (item.value,) if isinstance(item, Index) else expressions:
+            yield from (a for a in e.atoms() if isinstance(a, Apply) and loop.name in a.variables)
+
+
+def _unresolved(tests: set[Apply], name: int, start: int, stop: int) -> int:
+    narrowed = {name: ex.variable(name, stop - start) + start}
+    return sum(ex.substitute(ex.as_expr(test), narrowed).stride(name) is None for test in tests)
+
+
+def coalesce(item: Item) -> Item:
+    """Merges a loop with the one loop inside it, where that leaves every address linear."""
+    if not isinstance(item, For) or item.settled:
+        return item
+    outer = replace(item, body=Block([coalesce(x) for x in item.body.items], item.body.locals))
+    if len(outer.body.items) != 1 or outer.body.locals or not isinstance(outer.body.items[0], For):
+        return outer
+    inner, name = outer.body.items[0], fresh_name()
+    if inner.settled or inner.serial or outer.serial or inner.shared != outer.shared:
+        return outer
+    flat = ex.variable(name, outer.size * inner.size)
+    counters = {outer.name: flat // inner.size, inner.name: flat % inner.size}
+    for x in inner.body.walk():
+        if isinstance(x, Load | Store):
+            address = ex.substitute(x.buffer.address(x.indices), counters)
+            tangled = address.stride(name) is None or any(
+                g.variables & {*counters} for g in x.guards
+            )
+        else:
+            tangled = not uses(x).isdisjoint(counters)
+        if tangled:
+            return outer
+    body = rewrite(inner.body, counters=counters)
+    return replace(outer, name=name, size=outer.size * inner.size, body=body)

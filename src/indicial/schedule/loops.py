@@ -1,0 +1,357 @@
+"""The loop IR: scalar instructions on buffers, in loops. It knows no target.
+
+Indices are `Expr`s over loop counters and integer registers. An access whose `guards` don't all
+hold reads 0 or writes nothing, and its guards cover every index that isn't provably in range. So
+any instruction but a store or a check may be moved or run needlessly.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from indicial.errors import Location
+from indicial.index import expr as ex
+from indicial.index.expr import Expr, Variable
+from indicial.index.maps import Shape
+from indicial.ir.types import INT64, UNBOUNDED, DType, Type, integer_range
+from indicial.primitives.checks import Failure
+from indicial.primitives.elementwise import COSTS
+from indicial.primitives.routine import Routine
+
+fresh_name = itertools.count(1000).__next__  # Clear of the axis numbers in index maps.
+Indices: TypeAlias = tuple[Expr, ...]
+
+
+class Buffer:
+    """Memory for an array. `order` lists its axes from the outermost to the contiguous one."""
+
+    def __init__(self, type_: Type, order: Sequence[int] | None = None, padding: int = 0) -> None:
+        self.name = fresh_name()
+        self.dtype, self.shape = type_
+        self.length = Buffer(Type(INT64, ())) if type_.is_tape else None  # A tape's rows.
+        by_default = sorted(range(len(self.shape)), key=lambda d: self.shape[d] != UNBOUNDED)
+        self.order = tuple(by_default if order is None else order)
+        self.padding = padding  # Elements after each contiguous run.
+
+    @property
+    def type(self) -> Type:
+        return Type(self.dtype, self.shape)
+
+    @property
+    def strides(self) -> Shape:
+        strides, step = [0] * len(self.shape), 1
+        for d in reversed(self.order):
+            strides[d] = step
+            step = step * self.shape[d] + self.padding * (d == self.order[-1])
+        return tuple(strides)
+
+    @property
+    def size(self) -> int:
+        """In elements. For a tape, of one row."""
+        if self.length is not None:
+            return self.strides[self.order[0]]
+        if not self.padding:
+            return math.prod(self.shape)
+        return self.strides[self.order[0]] * self.shape[self.order[0]]
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def address(self, indices: Indices) -> Expr:
+        return ex.linear(zip(indices, self.strides, strict=True))
+
+    def like(self) -> "Buffer":
+        return Buffer(self.type, self.order, self.padding)
+
+    def __hash__(self) -> int:
+        return self.name  # So that sets of buffers don't depend on addresses.
+
+
+class Register:
+    __slots__ = ("dtype", "name")
+
+    def __init__(self, dtype: DType) -> None:
+        self.name, self.dtype = fresh_name(), dtype
+
+    @property
+    def index(self) -> Expr:
+        return ex.as_expr(Variable(self.name, *integer_range(self.dtype)))
+
+
+class Constant(NamedTuple):
+    """A `weak` zero starts a sum or comes from a derivative, so its sign doesn't matter."""
+
+    bits: bytes
+    dtype: DType
+    weak: bool = False
+
+
+Scalar: TypeAlias = Register | Constant
+
+
+@dataclass(eq=False)
+class Let:
+    result: Register
+    op: str
+    args: tuple[Scalar, ...]
+
+
+@dataclass(eq=False)
+class Index:
+    result: Register
+    value: Expr
+
+
+@dataclass(eq=False)
+class Load:
+    result: Register
+    buffer: Buffer
+    indices: Indices
+    guards: Indices = ()
+
+
+@dataclass(eq=False)
+class Store:
+    """Writes `value`, times `scale` if there is one, or combines it with what is there.
+
+    If `ordered`, the stores to one element happen one by one in the loops' order. If `unique`,
+    no element is stored to twice.
+    """
+
+    buffer: Buffer
+    indices: Indices
+    value: Scalar
+    combiner: str | None = None
+    guards: Indices = ()
+    scale: Scalar | None = None
+    ordered: bool = False
+    unique: bool = False
+
+
+@dataclass(eq=False)
+class Check:
+    value: Expr
+    active: Scalar
+    lo: int
+    hi: int
+    failure: Failure
+
+
+Access: TypeAlias = Load | Store
+
+
+class Summary(NamedTuple):
+    reads: frozenset[Buffer]
+    writes: frozenset[Buffer]
+
+
+@dataclass(eq=False)
+class Block:
+    """Instructions in order. `locals` hold nothing from one run of the block to the next."""
+
+    items: list["Item"] = field(default_factory=list)
+    locals: list[Buffer] = field(default_factory=list)
+
+    @cached_property
+    def summary(self) -> Summary:
+        reads: set[Buffer] = set()
+        writes: set[Buffer] = set()
+        for item in self.items:
+            own = summary(item)
+            reads |= own.reads
+            writes |= own.writes
+        return Summary(frozenset(reads.difference(self.locals)), frozenset(writes - {*self.locals}))
+
+    @cached_property
+    def work(self) -> float:
+        """Roughly how many operations one run takes. A loop of unknown length counts once."""
+        return sum(map(work, self.items))
+
+    @cached_property
+    def length(self) -> int:
+        return sum(1 + sum(block.length for block in blocks(item)) for item in self.items)
+
+    def walk(self) -> Iterator["Item"]:
+        for item in self.items:
+            yield item
+            for block in blocks(item):
+                yield from block.walk()
+
+
+@dataclass(eq=False)
+class For:
+    """Runs `body` for each `name` in `range(size)`, or only below `limit` if there is one.
+
+    Unless it is `serial`, its steps meet only in `shared` buffers, to which they only accumulate.
+    It runs `lanes` steps at a time, each with locals of its own, and divides them among `tasks`.
+    """
+
+    name: int
+    size: int
+    body: Block
+    shared: dict[Buffer, str] = field(default_factory=dict)  # Each with its combiner.
+    serial: bool = False
+    limit: Expr | None = None
+    lanes: int = 1
+    tasks: int = 1
+    settled: bool = False  # Its lanes are chosen, and those of the loops inside.
+    locations: tuple[Location, ...] = ()
+
+    @property
+    def counter(self) -> Expr:
+        return ex.variable(self.name, self.size)
+
+
+@dataclass(eq=False)
+class When:
+    """Skips `body` unless `test` holds in some lane. The body must be harmless in the others."""
+
+    test: Scalar
+    body: Block
+    rare: bool = False
+
+
+@dataclass(eq=False)
+class Repeat:
+    """A user's loop. It ends early if `go` is false. After each step, each pair in `swaps` swap."""
+
+    name: int
+    limit: Expr
+    go: Buffer | None
+    body: Block
+    swaps: list[tuple[Buffer, Buffer]]
+
+
+@dataclass(eq=False)
+class Branch:
+    test: Scalar
+    if_true: Block
+    if_false: Block
+
+
+@dataclass(eq=False)
+class Procedure:
+    operands: list[Buffer]
+    results: list[Buffer]
+    body: Block
+
+
+@dataclass(eq=False)
+class Call:
+    """Calls a procedure, or a library routine for the one application at `indices`."""
+
+    target: Procedure | Routine
+    operands: list[Buffer]
+    results: list[Buffer]
+    params: dict[str, Any] = field(default_factory=dict)
+    indices: Indices = ()
+
+    def core(self, buffers: Sequence[Buffer]) -> list[Type]:
+        return [Type(buffer.dtype, buffer.shape[len(self.indices) :]) for buffer in buffers]
+
+
+@dataclass(eq=False)
+class Reserve:
+    """Grows a tape with zeros until it has row `last`. Then copies `source`'s rows, if given."""
+
+    tape: Buffer
+    last: Expr
+    source: Buffer | None = None
+
+
+Item: TypeAlias = (
+    Let | Index | Load | Store | Check | Block | For | When | Repeat | Branch | Call | Reserve
+)
+_NOTHING: frozenset[Buffer] = frozenset()
+
+
+def blocks(item: Item) -> tuple[Block, ...]:
+    if isinstance(item, For | When | Repeat):
+        return (item.body,)
+    if isinstance(item, Branch):
+        return item.if_true, item.if_false
+    return (item,) if isinstance(item, Block) else ()
+
+
+def summary(item: Item) -> Summary:
+    """The buffers that an instruction reads and writes. Accumulating counts as writing only."""
+    match item:
+        case Let() | Index() | Check():
+            return Summary(_NOTHING, _NOTHING)
+        case Load():
+            return Summary(frozenset((item.buffer,)), _NOTHING)
+        case Store():
+            return Summary(_NOTHING, frozenset((item.buffer,)))
+        case Call():
+            return Summary(frozenset(item.operands), frozenset(item.results))
+        case Reserve():
+            both = frozenset(filter(None, (item.tape, item.tape.length)))
+            return Summary(both.union(filter(None, [item.source])), both)
+    reads = _NOTHING.union(*(block.summary.reads for block in blocks(item)))
+    writes = _NOTHING.union(*(block.summary.writes for block in blocks(item)))
+    if isinstance(item, Repeat):
+        swapped = [buffer for pair in item.swaps for buffer in pair]
+        reads, writes = reads.union(swapped, filter(None, [item.go])), writes.union(swapped)
+    return Summary(reads, writes)
+
+
+def work(item: Item) -> float:
+    match item:
+        case Let():
+            return COSTS.get(item.op, 1)
+        case For():
+            return item.size * item.body.work
+        case Repeat():
+            return (item.limit.hi if item.limit.is_constant else 1) * (item.body.work + 1)
+        case When() if item.rare:
+            return 1
+        case Call(target=Procedure() as procedure):
+            return procedure.body.work
+        case Call(target=Routine() as routine):
+            return routine.work(item.core(item.operands), **item.params)
+    return max((block.work for block in blocks(item)), default=1)
+
+
+def uses(item: Item) -> set[int]:
+    """The names of the registers and counters that an instruction itself reads."""
+    scalars: Sequence[Scalar | None] = ()
+    expressions: Sequence[Expr | None] = ()
+    match item:
+        case Let():
+            scalars = item.args
+        case Load():
+            expressions = item.indices + item.guards
+        case Store():
+            scalars, expressions = (item.value, item.scale), item.indices + item.guards
+        case Index():
+            expressions = [item.value]
+        case Check():
+            scalars, expressions = [item.active], [item.value]
+        case For() | Repeat():
+            expressions = [item.limit]
+        case When() | Branch():
+            scalars = [item.test]
+        case Call():
+            expressions = item.indices
+        case Reserve():
+            expressions = [item.last]
+    names = {scalar.name for scalar in scalars if isinstance(scalar, Register)}
+    return names.union(*(e.variables for e in expressions if e is not None))
+
+
+def defines(item: Item) -> int | None:
+    if isinstance(item, Let | Index | Load):
+        return item.result.name
+    return item.name if isinstance(item, For | Repeat) else None
+
+
+def defined_in(item: Item) -> set[int]:
+    return {name for inner in Block([item]).walk() if (name := defines(inner)) is not None}
+
+
+def free_names(item: Item) -> set[int]:
+    return set().union(*map(uses, Block([item]).walk())) - defined_in(item)

@@ -1,0 +1,133 @@
+"""Arranges statements as loop nests, by fusing on one axis at a time.
+
+A temporary that only one loop uses, slice by slice, loses that axis and becomes a local of the
+loop. In the end most are scalars, which live in registers.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from indicial.index import expr as ex
+from indicial.index.expr import Expr
+from indicial.schedule.fusion import Graph, Group, Piece, effects, usages
+from indicial.schedule.loops import Block, Buffer, For, Indices, Item, fresh_name
+from indicial.schedule.products import product_loops
+from indicial.schedule.recompute import recompute
+from indicial.schedule.statements import Statement
+from indicial.schedule.target import Target
+
+WINDOW = 600  # The most pieces that are searched together, which keeps long programs linear.
+TILE_BYTES = 1 << 18
+FEWEST_TILE_ROWS = 48  # Rows of a product over which packing its other operand pays off.
+
+
+@dataclass(frozen=True)
+class Arranger:
+    target: Target
+    scale: int
+
+    def arrange(self, pieces: Sequence[Piece], temporaries: Sequence[Buffer]) -> Block:
+        """`temporaries` are the buffers that nothing but these pieces uses."""
+        if not any(isinstance(piece, Statement) and piece.axes for piece in pieces):
+            return Block([item for piece in pieces for item in self.items(piece)], [*temporaries])
+        buffers, units = list(temporaries), []
+        windows = [pieces[start : start + WINDOW] for start in range(0, len(pieces), WINDOW)]
+        spans = Counter(b for window in windows for b in set().union(*map(_touched, window)))
+        for window in windows:
+            own = [b for b in temporaries if spans[b] == 1]
+            count, found = len(own), Graph(window, set(own)).partition(self.target.fuse)
+            units += recompute(found, window, own, self.scale) if self.target.fuse else found
+            buffers += own[count:]
+        users = Counter(b for unit in units for b in _touched(unit))
+        free = dict.fromkeys(buffers)
+        block = Block()
+        for unit in units:
+            if isinstance(unit, Group):
+                block.items += self.loops(
+                    unit, [b for b in _touched(unit) if b in free and users[b] == 1], free
+                )
+            else:
+                block.items += self.items(unit)
+        block.locals = list(free)
+        return block
+
+    def items(self, piece: Piece) -> list[Item]:
+        if not isinstance(piece, Statement):
+            return [piece]
+        return product_loops(piece, self.target) if piece.axes else piece.body
+
+    def loops(self, group: Group, private: list[Buffer], free: dict[Buffer, None]) -> list[Item]:
+        used = usages(group.axes.items())
+        dims = {b: [d for d, offset in used[b].slicings if offset == ex.ZERO] for b in private}
+        sliced = {b: min(dims[b]) for b in sorted(private, key=hash) if dims[b] and not b.length}
+        for buffer in sliced:
+            del free[buffer]
+        stores = [(s.store, used[s.store.buffer]) for s in group.axes if s.store]
+        writers = Counter(store.buffer for store, _ in stores)
+        meeting = [
+            store
+            for store, usage in stores
+            if not usage.slicings and not (store.unique and writers[store.buffer] == 1)
+        ]
+        locations = tuple(dict.fromkeys(s.location for s in group.statements if s.location))
+
+        def loop(name: int, size: int, body: Block) -> For:
+            shared = {store.buffer: store.combiner or "" for store in meeting}
+            serial = any(store.ordered or store.combiner is None for store in meeting)
+            return For(name, size, body, shared, serial, locations=locations)
+
+        name, size = fresh_name(), group.size
+        if not group.needs_tiles:
+            return [loop(name, size, self.body(group, sliced, ex.variable(name, size), 1))]
+        tile = self.tile_size(group, sliced)
+        count, rest = divmod(size, tile)
+        tiles = ex.variable(name, count) * tile
+        loops: list[Item] = [loop(name, count, self.body(group, sliced, tiles, tile))]
+        if rest:
+            loops.append(loop(fresh_name(), 1, self.body(group, sliced, Expr(count * tile), rest)))
+        return loops
+
+    def tile_size(self, group: Group, sliced: dict[Buffer, int]) -> int:
+        size, fewest = group.size, 1
+        for statement, axis in group.axes.items():
+            if product := statement.product:
+                role = next(
+                    (r for r in (product.rows, product.columns, product.terms) if axis in r), ()
+                )
+                others = [statement.axes[a] for a in role if a != axis]
+                fewest = max(fewest, FEWEST_TILE_ROWS // math.prod(others) if role else 1)
+        step_bytes = max((buffer.nbytes for buffer in sliced), default=1) / size
+        most = max(min(int(TILE_BYTES / step_bytes), size // self.target.threads), fewest, 1)
+        most = min(most, size)
+        return next((t for t in range(most, most * 2 // 3, -1) if size % t == 0), most)
+
+    def body(self, group: Group, sliced: dict[Buffer, int], start: Expr, tile: int) -> Block:
+        """The group's work on `tile` steps of its axis, from `start`."""
+        locals_ = {}
+        for buffer, dim in sliced.items():
+            locals_[buffer] = buffer.like()
+            locals_[buffer].shape = (*buffer.shape[:dim], tile, *buffer.shape[dim + 1 :])
+
+        def relocate(buffer: Buffer, at: Indices) -> tuple[Buffer, Indices]:
+            if buffer not in sliced:
+                return buffer, at
+            dim = sliced[buffer]
+            return locals_[buffer], (*at[:dim], at[dim] - start, *at[dim + 1 :])
+
+        statements = []
+        for statement in group.statements:
+            axis, product = group.axes[statement], statement.product
+            axes = {a: tile if a == axis else n for a, n in statement.axes.items()}
+            axes = {a: n for a, n in axes.items() if n > 1}
+            if product is not None and axis in product.axes:
+                product = product._replace(tiled=True)
+            values = {axis: start + ex.variable(axis, tile)}
+            statements.append(statement.rewritten(values, relocate, axes=axes, product=product))
+        return self.arrange(statements, list(locals_.values()))
+
+
+def _touched(unit: Group | Piece) -> set[Buffer]:
+    pieces = unit.axes if isinstance(unit, Group) else [unit]
+    return {buffer for piece in pieces for part in effects(piece) for buffer in part}

@@ -1,0 +1,96 @@
+"""Computes an oversized value again in each group that reads it, rather than storing it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from indicial.index.expr import ZERO
+from indicial.schedule.fusion import Group, Piece, effects, usages
+from indicial.schedule.loops import Buffer, Load
+from indicial.schedule.statements import Statement
+
+MEGABYTE = 1 << 20
+
+
+def is_oversized(buffer: Buffer, scale: int) -> bool:
+    """`scale` is the size of the largest operand or result of the region."""
+    size = buffer.nbytes
+    return size > max(2 * MEGABYTE, 8 * scale) or size > max(64 * MEGABYTE, 2 * scale)
+
+
+def recompute(
+    units: list[Group | Piece], pieces: Sequence[Piece], temporaries: list[Buffer], scale: int
+) -> list[Group | Piece]:
+    """Adds the copies' buffers to `temporaries`, and drops the originals that nothing reads."""
+    oversized = {buffer for buffer in temporaries if is_oversized(buffer, scale)}
+    if not oversized:
+        return units
+    writers: dict[Buffer, list[int]] = defaultdict(list)
+    for k, piece in enumerate(pieces):
+        for buffer in effects(piece)[1]:
+            writers[buffer].append(k)
+
+    def recipe(buffer: Buffer, dim: int, reader: int, size: int) -> list[tuple[int, int]] | None:
+        """The statements that make the buffer slice by slice, each with its axis."""
+        steps = []
+        for k in writers[buffer]:
+            piece = pieces[k]
+            if k >= reader or not isinstance(piece, Statement) or piece.store is None:
+                return None
+            axis = next(
+                (a for a in piece.axes if (dim, ZERO) in piece.slicings(piece.store, a)), None
+            )
+            stale = any(max(writers[b], default=k) > k for b in effects(piece)[0] - {buffer})
+            if axis is None or piece.axes[axis] != size or stale:
+                return None
+            steps.append((k, axis))
+        return steps
+
+    def complete(group: Group) -> None:
+        copies: dict[tuple[Buffer, int], Buffer] = {}
+        used = usages(group.axes.items())
+        own = {b: [d for d, _ in u.slicings] for b, u in used.items() if u.written}
+        pending = list(group.axes)
+        while pending:
+            statement = pending.pop()
+            axis, position = group.axes[statement], group.positions[statement]
+            for load in statement.accesses:
+                dims = (d for d, offset in statement.slicings(load, axis) if offset == ZERO)
+                buffer, dim = load.buffer, min(dims, default=None)
+                if not isinstance(load, Load) or buffer not in oversized or dim is None:
+                    continue
+                if dim in own.get(buffer, ()):
+                    continue
+                if (buffer, dim) not in copies:
+                    steps = recipe(buffer, dim, position, group.size)
+                    if not steps:
+                        continue
+                    copies[buffer, dim] = new = buffer.like()
+                    temporaries.append(new)
+                    for k, along in steps:
+                        copy = pieces[k].rewritten(
+                            {}, lambda b, at: (new if b is buffer else b, at)
+                        )  # type: ignore[union-attr]
+                        group.axes[copy], group.positions[copy] = along, k
+                        pending.append(copy)
+                load.buffer = copies[buffer, dim]
+
+    pieces = [p.rewritten({}) if isinstance(p, Statement) else p for p in pieces]  # Left as made.
+    for unit in units:
+        if isinstance(unit, Group):
+            complete(unit)
+    return _without_dead(units, set(temporaries))
+
+
+def _without_dead(units: list[Group | Piece], temporaries: set[Buffer]) -> list[Group | Piece]:
+    read: set[Buffer] = set()
+    kept: list[Group | Piece] = []
+    for unit in reversed(units):
+        for piece in reversed(unit.statements) if isinstance(unit, Group) else [unit]:
+            reads, writes = effects(piece)
+            if isinstance(unit, Group) and writes and writes <= temporaries - read:
+                del unit.axes[piece]  # type: ignore[arg-type]
+            else:
+                read |= reads
+        if not isinstance(unit, Group) or unit.axes:
+            kept.append(unit)
+    return kept[::-1]

@@ -1,0 +1,289 @@
+"""Writes scalar instructions: folds constants, shares equal work and lifts it out of loops."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.index.expr import ZERO, Expr
+from indicial.ir.types import BOOL, INT64, UNBOUNDED, DType, NDArray, is_float
+from indicial.primitives.elementwise import ELEMENTWISE
+from indicial.schedule.loops import (
+    Block,
+    Buffer,
+    Check,
+    Constant,
+    Index,
+    Indices,
+    Item,
+    Let,
+    Load,
+    Register,
+    Scalar,
+    Store,
+    summary,
+    uses,
+)
+
+INT32 = np.dtype(np.int32)
+_COMMUTATIVE = ("add", "multiply", "mul0", "bitwise_and", "bitwise_or", "equal", "not_equal")
+
+
+def constant(value: Any, dtype: DType, *, weak: bool = False) -> Constant:
+    return Constant(np.asarray(value, dtype).tobytes(), dtype, weak)
+
+
+def zero(dtype: DType) -> Constant:
+    return constant(0, dtype, weak=True)
+
+
+def number(x: Constant) -> NDArray:
+    return np.frombuffer(x.bits, x.dtype).reshape(())
+
+
+def _is(x: Scalar, value: float) -> bool:
+    return isinstance(x, Constant) and bool(number(x) == value)
+
+
+def _vanishes(x: Scalar) -> bool:
+    return isinstance(x, Constant) and x.weak
+
+
+@dataclass
+class _Level:
+    """An open block. `written` is what its loop writes, or None if nothing may leave it."""
+
+    block: Block
+    written: frozenset[Buffer] | None
+    known: dict[Hashable, Register] = field(default_factory=dict)
+    contents: dict[Buffer, dict[tuple[Indices, Indices], Scalar]] = field(default_factory=dict)
+    changed: set[Buffer] = field(default_factory=set)  # Of these, outer levels know nothing.
+
+
+class Code:
+    def __init__(self) -> None:
+        self._levels = [_Level(Block(), None)]
+        self._depth: dict[int, int] = {}  # The level at which each name is defined.
+        self._made: dict[int, Let | Index] = {}
+
+    @property
+    def block(self) -> Block:
+        return self._levels[-1].block
+
+    @contextmanager
+    def nested(
+        self, written: frozenset[Buffer] | None, counter: int | None = None
+    ) -> Iterator[Block]:
+        self._levels.append(_Level(Block(), written))
+        if counter is not None:
+            self._depth[counter] = len(self._levels) - 1
+        yield self.block
+        self._levels.pop()
+
+    def add(self, item: Item) -> None:
+        """Appends an instruction that has effects."""
+        self.block.items.append(item)
+        for buffer in summary(item).writes:
+            self._changing(buffer).clear()
+
+    def _changing(self, buffer: Buffer) -> dict[tuple[Indices, Indices], Scalar]:
+        self._levels[-1].changed.add(buffer)
+        return self._levels[-1].contents.setdefault(buffer, {})
+
+    def _place(self, item: Let | Index | Load) -> _Level:
+        """Appends a pure instruction at the outermost level that it can stand on."""
+        floor = max((self._depth.get(name, 0) for name in uses(item)), default=0)
+        depth = len(self._levels) - 1
+        while depth > floor and (written := self._levels[depth].written) is not None:
+            if isinstance(item, Load) and item.buffer in written:
+                break
+            depth -= 1
+        self._levels[depth].block.items.append(item)
+        self._depth[item.result.name] = depth
+        return self._levels[depth]
+
+    def _shared(self, key: Hashable, item: Let | Index) -> Register:
+        for level in reversed(self._levels):
+            if key in level.known:
+                return level.known[key]
+        self._place(item).known[key] = item.result
+        self._made[item.result.name] = item
+        return item.result
+
+    def index(self, value: Expr, dtype: DType = INT64) -> Scalar:
+        if value.is_constant:
+            return constant(np.asarray(value.constant).astype(dtype), dtype)
+        return self._shared((value, dtype), Index(Register(dtype), value))
+
+    def as_index(self, x: Scalar) -> Expr:
+        if isinstance(x, Constant):
+            return Expr(int(number(x)))
+        made = self._made.get(x.name)
+        return made.value if isinstance(made, Index) else x.index
+
+    def let(self, op: str, args: Sequence[Scalar], dtype: DType) -> Scalar:
+        folded = self._fold(op, args, dtype)
+        if folded is not None:
+            return folded
+        key = frozenset(args) if op in _COMMUTATIVE else tuple(args)
+        return self._shared((op, key, dtype), Let(Register(dtype), op, tuple(args)))
+
+    def _fold(self, op: str, args: Sequence[Scalar], dtype: DType) -> Scalar | None:
+        a, b = args[0], args[-1]
+        known = [x for x in args if isinstance(x, Constant)]
+        if op == "cast" and isinstance(a, Register):
+            return self._narrow_cast(a, dtype)
+        if not known:
+            return None
+        if op == "fma":  # Splitting it is exact only if the product or the sum is.
+            exact = _vanishes(b) or any(_is(x, 1) or _is(x, -1) for x in args[:2])
+            return (
+                self.let("add", [self.let("multiply", args[:2], dtype), b], dtype)
+                if exact
+                else None
+            )
+        if op == "where":
+            return (args[1] if number(a) else b) if isinstance(a, Constant) else None
+        if (op == "mul0" and (_is(a, 0) or _is(b, 0))) or (op == "div0" and _is(a, 0)):
+            return zero(dtype)
+        if len(known) == len(args):
+            with np.errstate(all="ignore"):
+                params = {"dtype": dtype} if op == "cast" else {}
+                (value,) = ELEMENTWISE[op].evaluate(list(map(number, known)), **params)
+            return constant(value, dtype, weak=bool(value == 0) and any(x.weak for x in known))
+        other = b if isinstance(a, Constant) else a
+        if op == "add" and known[0].weak:
+            return other
+        if op == "subtract" and known[0].weak:
+            return a if other is a else self.let("negative", [b], dtype)
+        if op in ("multiply", "mul0") and _is(known[0], 1):
+            return other
+        if op == "mul0" and np.isfinite(number(known[0])):
+            return self.let("multiply", args, dtype)
+        if op in ("divide", "div0") and other is a and abs(np.frexp(number(known[0]))[0]) == 0.5:
+            with np.errstate(all="ignore"):
+                inverse = 1 / number(known[0])  # Exact, for a power of two.
+            return (
+                self.let("multiply", [a, constant(inverse, dtype)], dtype)
+                if np.isfinite(inverse)
+                else None
+            )
+        if op == "bitwise_and" and dtype == BOOL:
+            return other if number(known[0]) else known[0]
+        return None
+
+    def _narrow_cast(self, x: Register, dtype: DType) -> Scalar | None:
+        """Vector units convert 32-bit integers to floats, but often not 64-bit ones."""
+        if x.dtype != INT64 or not is_float(dtype):
+            return None
+        value = self.as_index(x)
+        fits = -(2**31) <= value.lo and value.hi < 2**31
+        return self.let("cast", [self.index(value, INT32)], dtype) if fits else None
+
+    def power(self, x: Scalar, exponent: int) -> Scalar:
+        if exponent < 0:
+            return self.power(self.let("divide", [constant(1, x.dtype), x], x.dtype), -exponent)
+        if exponent < 2:
+            return x if exponent else constant(1, x.dtype)
+        half = self.power(x, exponent // 2)
+        factors = [self.power(x, exponent - 1), x] if exponent % 2 else [half, half]
+        return self.let("multiply", factors, x.dtype)
+
+    def select(self, conditions: Iterable[Expr], value: Scalar, otherwise: Scalar) -> Scalar:
+        for condition in conditions:
+            value = self.let("where", [self.index(condition, BOOL), value, otherwise], value.dtype)
+        return value
+
+    def bounds(self, buffer: Buffer, indices: Indices) -> Indices:
+        """The guards that keep an access inside its buffer."""
+        guards = list(maps.in_bounds(indices, buffer.shape))
+        if buffer.length is not None:
+            rows = self.as_index(self.load(buffer.length, ()))
+            guards.append(ex.less(indices[buffer.shape.index(UNBOUNDED)], rows))
+        return maps.conjunction(guards)
+
+    def content(self, buffer: Buffer, indices: Indices, guards: Indices) -> Scalar | None:
+        """What a load would give, if that is known."""
+        for level in reversed(self._levels):
+            if (found := level.contents.get(buffer, {}).get((indices, guards))) is not None:
+                return found
+            if buffer in level.changed or buffer in (level.written or ()):
+                break
+        return None
+
+    def load(self, buffer: Buffer, indices: Indices, guards: Indices = ()) -> Scalar:
+        if ZERO in guards:
+            return zero(buffer.dtype)
+        found = self.content(buffer, indices, guards)
+        if found is None:
+            item = Load(Register(buffer.dtype), buffer, indices, guards)
+            self._place(item).contents.setdefault(buffer, {})[indices, guards] = found = item.result
+        return found
+
+    def store(self, item: Store) -> None:
+        buffer, value, dtype = item.buffer, item.value, item.buffer.dtype
+        adds_nothing = item.combiner == "add" and _vanishes(value) and item.scale is None
+        if ZERO in item.guards or adds_nothing:
+            return
+        old = self.content(buffer, item.indices, ()) if item.combiner and not item.guards else None
+        if old is not None and item.combiner is not None:
+            if item.scale is None:
+                value = self.let(item.combiner, [old, value], dtype)
+            else:
+                value = self.let("fma", [value, item.scale, old], dtype)
+            item = replace(item, value=value, combiner=None, scale=None)
+        self.block.items.append(item)
+        contents = self._changing(buffer)
+        for key in [key for key in contents if not _apart(key[0], item.indices)]:
+            del contents[key]
+        if item.combiner is None and not item.guards:
+            contents[item.indices, ()] = value
+
+    def check(self, item: Check) -> None:
+        proven = item.lo <= item.value.lo and item.value.hi <= item.hi
+        key = (item.value, item.active, item.lo, item.hi)
+        if not (proven or _is(item.active, False) or any(key in lv.known for lv in self._levels)):
+            self._levels[-1].known[key] = Register(BOOL)
+            self.block.items.append(item)
+
+
+def _apart(a: Indices, b: Indices) -> bool:
+    return any(x.terms == y.terms and x.constant != y.constant for x, y in zip(a, b, strict=True))
+
+
+def fuse_multiply_adds(items: list[Item]) -> list[Item]:
+    """Done once for each statement, so that every copy of it rounds alike."""
+    counts: dict[int, int] = {}
+    for item in items:
+        listed = [x.name for x in getattr(item, "args", ()) if isinstance(x, Register)]
+        for name in listed or uses(item):
+            counts[name] = counts.get(name, 0) + 1
+    products = {
+        item.result: item
+        for item in items
+        if isinstance(item, Let) and item.op == "multiply" and is_float(item.result.dtype)
+        if counts.get(item.result.name) == 1
+    }
+    fused: list[Item] = []
+
+    def negated(x: Scalar) -> Scalar:
+        fused.append(Let(result := Register(x.dtype), "negative", (x,)))
+        return result
+
+    for item in items:
+        if isinstance(item, Let) and item.op in ("add", "subtract"):
+            (a, b), subtracts = item.args, item.op == "subtract"
+            if isinstance(b, Register) and b in products:
+                x, y = products[b].args
+                item = Let(item.result, "fma", (negated(x) if subtracts else x, y, a))
+            elif isinstance(a, Register) and a in products:
+                item = Let(item.result, "fma", (*products[a].args, negated(b) if subtracts else b))
+        elif isinstance(item, Store) and item.combiner == "add" and item.value in products:
+            x, y = products[item.value].args  # type: ignore[index]
+            item = replace(item, value=x, scale=y)
+        fused.append(item)
+    return fused

@@ -1,0 +1,141 @@
+"""Statements: straight-line code over a box of indices, before any loop order is chosen."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from indicial.errors import Location
+from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.index.expr import Expr
+from indicial.index.maps import Shape
+from indicial.schedule.loops import (
+    Access,
+    Buffer,
+    Check,
+    Index,
+    Indices,
+    Item,
+    Load,
+    Scalar,
+    Store,
+    defines,
+    fresh_name,
+)
+from indicial.schedule.scalars import Code, fuse_multiply_adds
+
+
+class Product(NamedTuple):
+    """Marks a statement as a matrix product: target += left[rows, terms] · right[terms, columns].
+
+    Its other axes are a batch.
+    """
+
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    terms: tuple[int, ...]
+    left: Scalar
+    right: Scalar
+    keeps_zeros: bool
+    tiled: bool = False
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.rows + self.columns + self.terms
+
+
+@dataclass(eq=False)
+class Statement:
+    """`axes` gives each index's name and size. The body ends in its one store or check."""
+
+    axes: dict[int, int]
+    body: list[Item]
+    location: Location | None
+    product: Product | None = None
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [item for item in self.body if isinstance(item, Load | Store)]
+
+    @cached_property
+    def store(self) -> Store | None:
+        return next((item for item in self.accesses if isinstance(item, Store)), None)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.axes.values())
+
+    @cached_property
+    def inner_names(self) -> frozenset[int]:
+        return frozenset(self.axes).union(filter(None, map(defines, self.body)))
+
+    def slicings(self, access: Access, axis: int) -> frozenset["Slicing"]:
+        """The ways in which each step of the axis has a slice of the buffer to itself."""
+        found = []
+        for dim, index in enumerate(access.indices):
+            if axis in index.variables:
+                if index.variable == axis:
+                    found.append((dim, ex.ZERO))
+                elif index.stride(axis) == 1 and index.variables & self.inner_names == {axis}:
+                    found.append((dim, index - ex.variable(axis, self.axes[axis])))
+        return frozenset(found)
+
+    def may_loop_over(self, axis: int) -> bool:
+        """Ordered stores must meet each element in C order."""
+        store = self.store
+        if store is None or not store.ordered or self.slicings(store, axis):
+            return True
+        return axis == next(a for a in self.axes if not self.slicings(store, a))
+
+    def rewritten(
+        self,
+        values: Mapping[int, Expr],
+        relocate: Callable[[Buffer, Indices], tuple[Buffer, Indices]] = lambda *place: place,
+        **changes: object,
+    ) -> "Statement":
+        def each(expressions: Indices) -> Indices:
+            return tuple(ex.substitute(e, values) for e in expressions)
+
+        def rewrite(item: Item) -> Item:
+            if isinstance(item, Load | Store):
+                buffer, indices = relocate(item.buffer, each(item.indices))
+                guards = maps.conjunction(each(item.guards)) if item.guards else ()
+                return replace(item, buffer=buffer, indices=indices, guards=guards)
+            if isinstance(item, Index | Check):
+                return replace(item, value=ex.substitute(item.value, values))
+            return item
+
+        return replace(self, body=list(map(rewrite, self.body)), **changes)  # type: ignore[arg-type]
+
+
+Slicing: TypeAlias = tuple[int, Expr]  # A dimension, and the offset of an axis along it.
+
+
+def statement(
+    shape: Shape, write: Callable[[Code, Indices], object], location: Location | None
+) -> list[Statement]:
+    """The statement that `write` emits at a general index. There is none if it has no effect."""
+    if 0 in shape:
+        return []
+    code, names = Code(), [fresh_name() for _ in shape]
+    write(code, tuple(map(ex.variable, names, shape)))
+    items = code.block.items
+    if not (items and isinstance(items[-1], Store | Check)):
+        return []
+    axes = {name: size for name, size in zip(names, shape, strict=True) if size > 1}
+    return [Statement(axes, fuse_multiply_adds(items), location)]
+
+
+def fill(buffer: Buffer, value: Scalar, location: Location | None = None) -> list[Statement]:
+    return statement(buffer.shape, lambda code, at: code.store(Store(buffer, at, value)), location)
+
+
+def copy(
+    target: Buffer, source: Buffer, combiner: str | None = None, location: Location | None = None
+) -> list[Statement]:
+    def write(code: Code, at: Indices) -> None:
+        code.store(Store(target, at, code.load(source, at), combiner))
+
+    return statement(target.shape, write, location)
