@@ -20,20 +20,18 @@ from indicial.frontend.derivatives import (
 )
 from indicial.frontend.jit import jit
 from indicial.frontend.notation import build, gather, scatter
-from indicial.inspection import Program, trace
+from indicial.inspection import Explanation, Program, explain, trace
 from indicial.library import dispatch as _dispatch  # noqa: F401  (It enters NumPy's functions.)
 from indicial.library import standard as _standard
-from indicial.library.kinds import Tensor, op
+from indicial.library.kinds import Tensor, einsum, op
 from indicial.library.ranking import max_and_argmax, min_and_argmin, top_k
 from indicial.library.standard import *  # noqa: F403
 from indicial.library.subtensors import Layout, along, map_along, outer_indices
 from indicial.version import __version__
 
-# isort: split
-from indicial.library.kinds import einsum  # type: ignore[assignment]  # It takes NumPy's specs too.
-
 __all__ = [
     "Array",
+    "Explanation",
     "Layout",
     "Program",
     "ShapeError",
@@ -48,6 +46,7 @@ __all__ = [
     "custom_vjp",
     "distributed",
     "einsum",
+    "explain",
     "fori_loop",
     "gather",
     "get_num_threads",

@@ -37,7 +37,7 @@ class Indicial:
         return a[start : start + size]
 
     def statement(self, target, operation, fn, shape):
-        indices = ix.indices(" ".join("ij"[: len(shape)]), shape)
+        indices = ix.indices(" ".join("ijabcdefgh"[: len(shape)]), shape)
         key, value = fn(*indices) if len(shape) > 1 else fn(indices)
         if operation in ("maximum", "fold"):
             fold = ix.maximum if operation == "maximum" else lambda old, new: 0.5 * old + new

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-MOST_WORK = 400  # How often the innermost body may run.
+MOST_WORK = 700  # How often the innermost body may run.
 
 
 class Case(NamedTuple):
@@ -58,7 +58,7 @@ class Writer:
         self.draw, self.names = draw, itertools.count()
         self.fuel = 3 + draw(12)  # How many compound forms are left.
         self.dtypes = self.choose(["f8"], ["f8"], ["f8"], ["f8", "f4"])
-        self.length = self.choose(3, 1, 2, 5, 4, 17 + draw(54))
+        self.length = self.choose(3, 1, 2, 5, 4, 17, 37, 70, 6 + draw(64))
         self.shape = self.choose((2, 3), (3, 3), (1, 4), (4, 1), (7, 6), (6, 19), (33, 3))
         arrays = [Named("x", (self.length,)), Named("m", self.shape)]
         self.block = Block(arrays, [Named("k", (6,)), Named("u", (5,))], ["s"])
@@ -90,11 +90,13 @@ class Writer:
 
     def size(self, work=1):
         room = MOST_WORK // (self.block.work * work)
-        return max(min(self.choose(2, 3, 1, 4, 5, 3, 8, 17 + self.draw(54)), room), 1)
+        return max(min(self.choose(2, 3, 1, 4, 5, 3, 8, 17, 37, 6 + self.draw(65)), room), 1)
 
     def sizes(self):
-        first = self.size()
-        return (first, self.size(first)) if self.draw(3) == 2 else (first,)
+        first, style = self.size(), self.draw(24)
+        if style == 23 and self.block.work <= 8:
+            return (2, *(self.choose(1, 1, 2) for _ in range(8)), 3)
+        return (first, self.size(first)) if style % 3 == 2 else (first,)
 
     def dtype(self):
         return repr(self.choose(*self.dtypes))
@@ -257,9 +259,31 @@ class Writer:
             test = f"({at} >= 0) & ({at} < {array.shape[0]})"
             return f"ix.cond({test}, lambda: ix.sqrt(x[{at}] + 1.5), lambda: ix.cast(s, 'f8'))"
 
+        def triangular():
+            size = min(self.size(), math.isqrt(MOST_WORK // self.block.work) or 1)
+
+            def masked():
+                i, j = self.block.integers[-2:]
+                sign, offset = self.choose("<", ">=", "!=", "=="), self.choose("", " + 1", " - 2")
+                return f"ix.where({i} {sign} {j}{offset}, {self.real()}, 0.0)"
+
+            shape = (size, size + self.choose(0, 0, 1))
+            return f"(ix.sum({self.of_indices(shape, masked)}, {shape}) / {size * size})"
+
+        def of_nothing():
+            if self.draw(2):
+                array = self.recent(self.block.arrays)
+                return self.choose(
+                    "ix.sin({0}[:0] * {1}).sum()", "ix.get({0}.reshape(-1)[:0] * {1}, 0, 0.5)"
+                ).format(array.text, self.real())
+            shape = self.choose((0,), (3, 0), (0, 3))
+            body = self.of_indices(shape, self.real)
+            return f"ix.cast(ix.{self.choose('sum', 'prod')}({body}, {shape}), 'f8')"
+
         simple = [self.read, variable, self.read, counted, filled]
         compound = [unary, binary, binary, binary, shared, of_new_array, choice, branch]
         compound += [guarded_read, self.reduction, self.reduction, self.scalar_loop, self.call]
+        compound += [triangular, of_nothing]
         return self.form(simple, compound)
 
     def reduction(self):
@@ -351,7 +375,7 @@ class Writer:
 
     def array(self):
         compound = [self.built_of_arrays, self.gathered, self.scattered, self.view, self.bulk]
-        compound += [self.scan, self.product, self.mapped]
+        compound += [self.scan, self.product, self.convolution, self.mapped]
         if not self.block.in_statement:  # An assignment there would take the statement's indices.
             compound += [self.assigned, self.array_loop] * 2
         return self.form([self.built] * 3, compound)
@@ -415,24 +439,49 @@ class Writer:
         ).format(array.text, self.real())  # fmt: skip
         return self.let_array(text, array.shape)
 
+    def factor(self, shape, dtype):
+        """An operand of a product. Most have elements that differ, so that a mix-up shows."""
+
+        def element():
+            at = " + ".join(
+                f"{7 + 4 * d} * {i}" for d, i in enumerate(self.block.integers[-len(shape) :])
+            )
+            return f"ix.cast(ix.sin(({at}) % 101 * 0.37 + {self.real()}), {dtype})"
+
+        body = self.of_indices(shape, self.choose(element, element, lambda: self.typed(dtype)))
+        return self.let(f"ix.build({body}, {shape})", "w")
+
     def product(self):
         """A sum of products that is large enough to become a matrix product."""
-        rows, columns, terms = 6 + self.draw(3), self.choose(6, 7, 18), 6 + self.draw(4)
+        rows, columns, terms = (self.choose(6, 7, 9, side) for side in (13, 37, 17))
+        batch, dtype = self.choose(1, 1, 2, 3), self.dtype()
         if self.block.work > 2:
             return self.built()
-
-        def factor(shape):
-            return self.let(
-                f"ix.build({self.of_indices(shape, lambda: self.typed(dtype))}, {shape})", "w"
-            )
-
-        dtype = self.dtype()
-        a, b = factor((rows, terms)), factor((terms, columns))
-        term = self.choose(f"{a}[i, l] * {b}[l, j]", f"{b}[l, j] * s * {a}[i, {terms - 1} - l]")
-        text = (
-            f"ix.build(lambda i, j: ix.sum(lambda l: {term}, {terms}) / {terms}, {rows, columns})"
+        a, b = self.factor((batch, rows, terms), dtype), self.factor((terms, columns), dtype)
+        term = self.choose(
+            "{a}[n, i, l] * {b}[l, j]", "{b}[l, j] * s * {a}[n, i, -1 - l]",
+            "{a}[n, i, l] * {b}[(l + n) % {terms}, j]", "{a}[n, i, k[l % 6] % {terms}] * {b}[l, j]",
+            "{a}[n, i, l] * {a}[n, j % {rows}, l]", "ix.where(l <= i, {a}[n, i, l], 0) * {b}[l, j]",
+        ).format(**locals())  # fmt: skip
+        shape = (batch, rows, columns)
+        text = self.choose(
+            f"ix.build(lambda n, i, j: ix.sum(lambda l: {term}, {terms}), {shape})", f"({a} @ {b})"
         )
-        return self.let_array(text, (rows, columns))
+        return self.let_array(self.choose("{} / 9", "ix.tanh({} / 9)").format(text), shape)
+
+    def convolution(self):
+        """A matrix product with an operand that is strided, and guarded at its edges."""
+        inputs, outputs, width = self.choose(2, 3, 6), self.choose(6, 7, 2), self.choose(3, 4, 1)
+        length, stride, padding = self.choose(8, 13, 19), self.choose(1, 2), self.choose(1, 0, 2)
+        batch, dtype = self.choose(1, 2), self.dtype()
+        if self.block.work > 2:
+            return self.built()
+        signal = self.factor((batch, inputs, length), dtype)
+        kernel = self.factor((outputs, inputs, width), dtype)
+        shape = (batch, outputs, (length + 2 * padding - width) // stride + 1)
+        term = f"ix.get({signal}, (n, c, {stride} * p + q - {padding}), 0) * {kernel}[o, c, q]"
+        total = f"ix.sum(lambda c, q: {term}, {inputs, width}) / 9"
+        return self.let_array(f"ix.build(lambda n, o, p: {total}, {shape})", shape)
 
     def mapped(self):
         xs, item, dtype = self.source(), self.name("e"), self.dtype()

@@ -8,7 +8,7 @@ from indicial.index.maps import IndexMap
 from indicial.ir.builder import constant, literal
 from indicial.ir.core import Node, Region, Value, type_of
 
-_INFIX = {
+INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
     "remainder": "%", "power": "**", "equal": "==", "not_equal": "!=", "less": "<",
     "less_equal": "<=", "bitwise_and": "&", "bitwise_or": "|",
@@ -68,8 +68,8 @@ class Printer:
 
     def _expression(self, node: Node, inputs: Sequence[Value]) -> str:
         name, params = node.primitive.name, node.params
-        if name in _INFIX:
-            return f" {_INFIX[name]} ".join(map(self.name, inputs))
+        if name in INFIX:
+            return f" {INFIX[name]} ".join(map(self.name, inputs))
         if "map" in params:
             return f"{name}({self._mapped(name, inputs, params['map'], params.get('combiner'))})"
         parts = [self._functions[node.regions[0]]] if name == "call" else []

@@ -1,0 +1,150 @@
+"""`explain`: what the compiler does with a function, from its first rule to its loop code."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from indicial.backends.cpu.compiler import Compiled
+from indicial.backends.pipeline import Options
+from indicial.errors import error
+from indicial.frontend import trees
+from indicial.frontend.jit import Jitted
+from indicial.frontend.traced import Traced
+from indicial.inspection.document import Field, Section, as_html, as_text, counted
+from indicial.inspection.kernels import kernels_of, quoted
+from indicial.inspection.listing import Listing
+from indicial.inspection.rules import each_rule, rules_section
+from indicial.ir.core import Region, setting
+from indicial.ir.printer import show
+from indicial.schedule import Schedule
+from indicial.schedule.loops import Block, blocks
+from indicial.transforms.log import Log
+
+
+class _Compilation(NamedTuple):
+    """What a back end has made, short of machine code."""
+
+    region: Region
+    schedule: Schedule
+    scratch_bytes: int
+    source: str
+
+
+def _for_cpu(traced: Traced, options: Options, log: Log) -> _Compilation:
+    made = Compiled(traced.region, options, traced.updated, log)
+    return _Compilation(made.region, made.schedule, made.program.scratch_bytes, made.source)
+
+
+_TARGETS: dict[str, Callable[[Traced, Options, Log], _Compilation]] = {"cpu": _for_cpu}
+
+
+class Explanation:
+    """What `explain` returns. `str` gives it as text, and a notebook shows it as HTML."""
+
+    __module__ = "indicial"
+
+    def __init__(self, name: str, traced: Traced, log: Log, made: _Compilation) -> None:
+        self._name, self._constants, self._made = name, len(traced.captured), made
+        self._rewrites = log.rewrites
+        self._listing = Listing(made.schedule.main)
+        self._kernels = kernels_of(self._listing.procedures)
+        self._result_bytes = sum(buffer.nbytes for buffer in made.schedule.main.results)
+
+    @property
+    def peak_bytes(self) -> int:
+        """The memory that a call takes for results and scratch, without tapes of unknown length."""
+        return self._result_bytes + self._made.scratch_bytes
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """The names of the rules that fired, in order."""
+        return tuple(each_rule(self._rewrites))
+
+    @cached_property
+    def loops(self) -> str:
+        """The loop code, written like Python."""
+        return "\n".join(self._listing.lines({k.parts.items[0]: k.title for k in self._kernels}))
+
+    @property
+    def source(self) -> str:
+        """The code that the back end compiles: for the CPU, LLVM assembly."""
+        return self._made.source
+
+    @cached_property
+    def _document(self) -> Section:
+        loops = self.loops.splitlines()  # First, since it gives the buffers their names.
+        program = show(self._made.region, constants=self._constants).splitlines()
+        sections = [
+            rules_section("Rules", self._rewrites),
+            Section("Program", "after those rules", [Field("", program)]),
+            self._kernel_section(),
+            self._copy_section(),
+            self._memory_section(),
+            Section("Loop code", counted(len(loops), "line"), [Field("", loops)]),
+        ]
+        note = f"{counted(len(self._kernels), 'kernel')}, {_size(self.peak_bytes)} at peak"
+        return Section(self._name, note, children=sections, is_open=True)
+
+    def _kernel_section(self) -> Section:
+        children = [kernel.section(self._listing) for kernel in self._kernels]
+        listed = {location for kernel in self._kernels for location in kernel.locations}
+        if others := {node.location for node in self._made.region.walk()} - listed:
+            note = "with no loop of their own"
+            children.append(Section("other lines", note, [Field("", quoted(sorted(others)))]))
+        return Section("Kernels", str(len(self._kernels)), children=children, is_open=True)
+
+    def _copy_section(self) -> Section:
+        copies = self._made.schedule.copies
+        fields = [Field(str(x.type), quoted([x.location])) for x in copies]
+        note = f"{len(copies)}, where an update can't be in place because the old array is needed"
+        return Section("Forced copies", note if copies else "none", fields, is_open=bool(copies))
+
+    def _memory_section(self) -> Section:
+        items = (x for each in self._listing.procedures for x in Block([each.body]).walk())
+        bodies = (block for item in items for block in blocks(item))
+        tapes = [buffer for block in bodies for buffer in block.locals if buffer.length]
+        fields = [
+            Field("results", [_size(self._result_bytes)]),
+            Field("scratch", [_size(self._made.scratch_bytes)]),
+            Field(
+                "tapes", [f"{self._listing.declare([t])}, {_size(t.nbytes)} a step" for t in tapes]
+            ),
+        ]
+        note = _size(self.peak_bytes) + ", and tapes that grow as it runs" * bool(tapes)
+        return Section("Peak memory", note, fields, is_open=True)
+
+    def __str__(self) -> str:
+        return as_text(self._document)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return as_html(self._document)
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return counted(count, "byte")
+
+
+def explain(
+    f: Callable[..., Any], /, *args: Any, target: str = "cpu", **kwargs: Any
+) -> Explanation:
+    """Reports what `jit` would make of `f` for arguments like these, without running it.
+
+    The report has each rewrite rule that fired, the kernels with your lines, any forced copy, the
+    peak memory and the loop code. The program is checked after each pass, and one that changes a
+    type or a shape is named in an `AssertionError`.
+    """
+    if target not in _TARGETS:
+        remedy = f"Pass one of {', '.join(map(repr, _TARGETS))}."
+        raise error(ValueError, f"`explain` has no target {target!r}.", remedy)
+    fresh = copy.copy(f) if isinstance(f, Jitted) else f  # So that it is traced again.
+    log = Log()
+    with setting(log=log):  # Derivatives vectorise and simplify bodies as they are traced.
+        traced = Traced(fresh, *trees.flatten((args, kwargs)))
+    made = _TARGETS[target](traced, Options(check=True), log)
+    return Explanation(getattr(f, "__name__", type(f).__name__), traced, log, made)
