@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint fuzz
 
 demo: .venv/.has-examples
 	$(BIN)/python examples/cluster.py
@@ -13,6 +13,10 @@ lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The long run of generated programs. For a shorter one: make fuzz FUZZ="--programs 500 --crosschecked 10"
+fuzz: .venv/.has-dev
+	PYTHONPATH=tests $(BIN)/python -m crosscheck.fuzz $(FUZZ)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

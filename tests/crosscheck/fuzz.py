@@ -1,12 +1,14 @@
-"""Holds generated programs to plain loops. For a long run, with `tests` on the path:
+"""Holds generated programs to plain loops. `make fuzz` is the long run.
 
-python -m crosscheck.fuzz --programs 10000 --crosschecked 300
+Programs are counted by their text. With `--record`, a run that was stopped goes on where it was.
 """
 
 import argparse
-import itertools
+import faulthandler
+import hashlib
 import linecache
-import time
+import os
+from pathlib import Path
 
 import numpy as np
 from hypothesis import HealthCheck, given, seed, settings
@@ -14,8 +16,11 @@ from hypothesis import HealthCheck, given, seed, settings
 import indicial as ix
 from crosscheck import plain_loops
 from crosscheck.programs import cases
+from indicial.backends.pipeline import Options
+from indicial.frontend import trees
 
-BATCH = 250  # Programs for each seed.
+BATCH = 100  # Draws for each seed.
+FUSED = (Options(threads=1, check=True), Options(threads=3, parallel_work=0, check=True))
 
 
 class Indicial:
@@ -92,24 +97,31 @@ class Truth:
             np.testing.assert_allclose(slope, self.slope, 0, 4 * self.tolerance * self.count**0.5)
 
 
-def check_against_loops(case, *, differentiate=True, compiled=True):
-    """Interprets the optimised program, and then runs it fused."""
+def digest(case):
+    return hashlib.sha256(case.source.encode()).hexdigest()[:16]
+
+
+def check_against_loops(case):
+    """Interprets the optimised program and its gradient, and then runs them fused.
+
+    Half of all programs have every loop shared among threads, however short it is.
+    """
     truth, f = Truth(case), load(case, Indicial())
 
     def both(x, m, s, k, u):
-        if not differentiate or truth.values is None:
+        if truth.values is None:
             return f(x, m, s, k, u), None
         values, pullback = ix.vjp(lambda x, m, s: f(x, m, s, k, u), x, m, s)
         return values, pullback(tuple(truth.weights))
 
-    def program():
-        return ix.trace(both, *truth.args).vectorize().simplify()
-
-    if truth.values is not None:  # Otherwise tracing may raise too.
-        program = lambda traced=program(): traced
-    truth.check(lambda *args: program()(*args))
-    if compiled:
-        truth.check(lambda *args: program().compile()(*args))
+    try:
+        program = ix.trace(both, *truth.args)
+    except IndexError:  # An index that is known can be found out of range this early.
+        assert truth.values is None
+        return
+    options = FUSED[int(digest(case), 16) % 2]
+    truth.check(program.vectorize().simplify())
+    truth.check(lambda *args: program._traced.run(trees.flatten(args)[0], options))
 
 
 def check_every_pipeline(case):
@@ -119,40 +131,49 @@ def check_every_pipeline(case):
         ix.testing.crosscheck(f, *truth.args)
 
 
-def run(check, count, seeds):
-    """Checks `count` different programs. A failure is shrunk, and raised."""
-    seen, start = set(), time.monotonic()
-    while len(seen) < count:
+def run(check, count, first_seed, record):
+    """Checks programs until `count` different ones have passed. A failure is shrunk, and raised."""
+    lines = [line.split() for line in record.read_text().splitlines()] if record.exists() else []
+    passed = {key: int(number) for name, number, key in lines if name == check.__name__}
+    number = max([first_seed, *passed.values()])
 
-        @seed(next(seeds))
+    def note(case):
+        passed[digest(case)] = number
+        with record.open("a") as file:
+            print(check.__name__, number, digest(case), file=file)
+
+    while len(passed) < count:
+
+        @seed(number)
         @settings(
             max_examples=BATCH,
             database=None,
             deadline=None,
+            report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
         )
         @given(cases())
         def batch(case):
-            if case not in seen and len(seen) < count:
+            if digest(case) not in passed and len(passed) < count:
                 check(case)
-                seen.add(case)
+                note(case)
 
         batch()
-        print(
-            f"{check.__name__}: {len(seen)} programs in {time.monotonic() - start:.0f} s",
-            flush=True,
-        )
+        print(f"{check.__name__}: {len(passed)} programs, up to seed {number}", flush=True)
+        number += 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--programs", type=int, default=10_000, help="against plain loops")
     parser.add_argument("--crosschecked", type=int, default=300, help="through every pipeline")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="the first of the seeds")
+    parser.add_argument("--record", type=Path, default=os.devnull, help="a file of what has passed")
     options = parser.parse_args()
-    seeds = itertools.count(options.seed)
-    run(check_against_loops, options.programs, seeds)
-    run(check_every_pipeline, options.crosschecked, seeds)
+    os.environ["INDICIAL_CACHE"] = "0"  # These programs would push the user's own out.
+    faulthandler.enable()
+    run(check_against_loops, options.programs, options.seed, options.record)
+    run(check_every_pipeline, options.crosschecked, options.seed, options.record)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Draws whole programs, as source text that runs under Indicial and under `plain_loops` alike.
 
 Every choice is `draw(n)`, a number below n, and 0 is always the simplest, so that shrinking the
-numbers shrinks the program. Floats are compared only with odd constants, so rounding decides nothing.
+numbers shrinks the program. Floats are compared only with odd constants, so that rounding decides
+nothing.
 """
 
 import itertools
@@ -56,7 +57,7 @@ class Block:
 class Writer:
     def __init__(self, draw):
         self.draw, self.names = draw, itertools.count()
-        self.fuel = 3 + draw(12)  # How many compound forms are left.
+        self.fuel = 2 + draw(11)  # How many compound forms are left.
         self.dtypes = self.choose(["f8"], ["f8"], ["f8"], ["f8", "f4"])
         self.length = self.choose(3, 1, 2, 5, 4, 17, 37, 70, 6 + draw(64))
         self.shape = self.choose((2, 3), (3, 3), (1, 4), (4, 1), (7, 6), (6, 19), (33, 3))
@@ -460,7 +461,8 @@ class Writer:
         a, b = self.factor((batch, rows, terms), dtype), self.factor((terms, columns), dtype)
         term = self.choose(
             "{a}[n, i, l] * {b}[l, j]", "{b}[l, j] * s * {a}[n, i, -1 - l]",
-            "{a}[n, i, l] * {b}[(l + n) % {terms}, j]", "{a}[n, i, k[l % 6] % {terms}] * {b}[l, j]",
+            "{a}[n, i, l] * {b}[(l + n) % {terms}, j]",
+            "{a}[n, i, k[l % 6] % {terms}] * {b}[l, j]",
             "{a}[n, i, l] * {a}[n, j % {rows}, l]", "ix.where(l <= i, {a}[n, i, l], 0) * {b}[l, j]",
         ).format(**locals())  # fmt: skip
         shape = (batch, rows, columns)
