@@ -156,7 +156,13 @@ def descend(f, start):
         tenth = streak == 9
         return ix.cond(
             new_value < value,
-            lambda: (trial, new_value, new_slope, rate * (1 + tenth), ix.where(tenth, 0, streak + 1)),
+            lambda: (
+                trial,
+                new_value,
+                new_slope,
+                rate * (1 + tenth),
+                ix.where(tenth, 0, streak + 1),
+            ),
             lambda: (z, value, slope, rate / 2, 0),
         )
 
@@ -257,7 +263,9 @@ def cnn(w1, b1, w2, b2, w3, b3, x, labels):
         count, rows, columns, _ = h.shape
 
         def convolved(n, i, j, o):
-            return b[o] + ix.sum(lambda p, q, c: h.get((n, i + p - 1, j + q - 1, c)) * w[p, q, c, o])
+            return b[o] + ix.sum(
+                lambda p, q, c: h.get((n, i + p - 1, j + q - 1, c)) * w[p, q, c, o]
+            )
 
         def pooled(n, i, j, o):
             return ix.max(lambda p, q: g[n, 2 * i + p, 2 * j + q, o], (2, 2))

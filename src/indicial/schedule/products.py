@@ -128,7 +128,7 @@ def product_loops(statement: Statement, target: Target) -> list[Item]:
 
     def loop(size: int, fill: object, **options: object) -> For:
         name = options.pop("name", None) or fresh_name()
-        with code.nested(None) as body:
+        with code.nested(frozenset((panel, store.buffer, *sums)), name) as body:
             fill(ex.variable(name, size))  # type: ignore[operator,arg-type]
         return For(name, size, body, settled=True, **options)  # type: ignore[arg-type]
 
