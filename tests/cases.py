@@ -1,4 +1,4 @@
-"""Holds a table of calls to NumPy, eager and compiled, and their derivatives to finite differences.
+"""Holds a table of calls to NumPy, eager, batched and compiled, and slopes to finite differences.
 
 A row's function takes a namespace, which is `ix` or `REFERENCE`, and the row's arrays.
 """
@@ -75,6 +75,9 @@ def check_case(row):
         return sum(xp.sum(xp.asinh(found[k]) * w) for k, w in weights.items())
 
     slope = ix.grad(loss) if point and weights else lambda point: ()
+    if compiles and arrays:
+        pairs = ix.vmap(lambda *given: function(ix, *given))(*(np.stack([x, x]) for x in arrays))
+        assert_like(optree.tree_map(lambda x: x[1], pairs), expected)
     if compiles:
         both = ix.jit(lambda point, *given: (function(ix, *given), slope(point)))
         values, compiled_slope = both(point, *map(np.copy, arrays))

@@ -17,6 +17,7 @@ from indicial.frontend.handle import as_array, is_array_like, wrap
 from indicial.frontend.promotion import apply
 from indicial.ir.types import INT64, Type, is_float
 from indicial.nn.precision import stored, wide
+from indicial.nn.settings import checked_setting, is_zero
 from indicial.primitives.indexing import zeros
 
 __all__ = ["Optimiser", "State", "adam", "sgd"]
@@ -33,8 +34,8 @@ class Optimiser(ABC):
     """What `sgd` and `adam` return."""
 
     def __init__(self, lr: Any, weight_decay: Any, moments: int) -> None:
-        self._lr = lr if callable(lr) else _checked(lr, "lr")
-        self._decay, self._moments = _checked(weight_decay, "weight_decay"), moments
+        self._lr = lr if callable(lr) else checked_setting(lr, "lr")
+        self._decay, self._moments = checked_setting(weight_decay, "weight_decay"), moments
 
     @abstractmethod
     def _direction(
@@ -71,7 +72,7 @@ class Optimiser(ABC):
             if shapes := {v.shape for v in (gradient, *old)} - {x.shape}:
                 cause = f"A parameter of shape {x.shape} has a gradient or state of {shapes.pop()}."
                 raise error(ShapeError, cause, "Give each the shape of its parameter.")
-            if not _is_zero(self._decay):
+            if not is_zero(self._decay):
                 gradient = gradient + wide(self._decay, dtype) * x
             direction, new = self._direction(gradient, old, steps)
             leaves[k] = stored(x - wide(rate, dtype) * direction, dtype)
@@ -84,25 +85,12 @@ def _is_trained(leaf: Any) -> bool:
     return is_array_like(leaf) and is_float(as_array(leaf).dtype)
 
 
-def _is_zero(setting: Any) -> bool:
-    return isinstance(setting, int | float | np.number) and bool(setting == 0)
-
-
 def _like(structure: PyTreeSpec, tree: Any, what: str) -> list[Any]:
     try:
         return list(structure.flatten_up_to(tree))
     except ValueError:
         cause = f"{what} don't have the parameters' structure, {structure}."
         raise error(ShapeError, cause, "Give one for each parameter, nested alike.") from None
-
-
-def _checked(setting: Any, name: str, below: float = np.inf) -> Any:
-    """A setting may be traced, so that it can be an argument of `jit`, or be differentiated."""
-    if not is_array_like(setting) or as_array(setting).shape:
-        raise error(TypeError, f"`{name}` is {setting!r}.", "Give one number.")
-    if isinstance(setting, int | float | np.number) and not 0 <= setting < below:
-        raise error(ValueError, f"`{name}` is {setting}.", f"Make it 0 or more, and below {below}.")
-    return setting
 
 
 class sgd(Optimiser):
@@ -112,8 +100,8 @@ class sgd(Optimiser):
     """
 
     def __init__(self, lr: Any, momentum: Any = 0, *, weight_decay: Any = 0) -> None:
-        super().__init__(lr, weight_decay, moments=0 if _is_zero(momentum) else 1)
-        self._momentum = _checked(momentum, "momentum")
+        super().__init__(lr, weight_decay, moments=0 if is_zero(momentum) else 1)
+        self._momentum = checked_setting(momentum, "momentum")
 
     def _direction(
         self, gradient: Array, moments: Sequence[Array], steps: Array
@@ -139,8 +127,8 @@ class adam(Optimiser):
         weight_decay: Any = 0,
     ) -> None:
         super().__init__(lr, weight_decay, moments=2)
-        first, second = (_checked(beta, "betas", below=1) for beta in betas)
-        self._betas, self._eps = (first, second), _checked(eps, "eps")
+        first, second = (checked_setting(beta, "betas", below=1) for beta in betas)
+        self._betas, self._eps = (first, second), checked_setting(eps, "eps")
 
     def _direction(
         self, gradient: Array, moments: Sequence[Array], steps: Array

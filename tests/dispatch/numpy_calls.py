@@ -62,7 +62,7 @@ VIEWS = [
     ),
     lambda m: (np.squeeze(m[:1, :, None]), np.expand_dims(m, (0, -1)), m[:1].squeeze(0)),
     lambda s, v, m: (np.atleast_1d(s), np.atleast_2d(s, v), np.atleast_3d(s, v, m)),
-    lambda u, m: (np.broadcast_to(u, (2, 4)), np.broadcast_arrays(u, m, 1.0)),
+    lambda u, m: (np.broadcast_to(u, (2, 4), subok=True), np.broadcast_arrays(u, m, 1.0)),
     lambda t: (np.flip(t), np.flip(t, 1), np.fliplr(t), np.flipud(t), np.unstack(t, axis=1)),
     lambda t: (np.rot90(t), np.rot90(t, -1, (2, 0)), np.rot90(t, 2), np.rot90(t, 4)),
     lambda v, m: (np.split(m, 2, 1), np.split(v, [1, 9]), np.array_split(v, 3)),
@@ -90,6 +90,9 @@ JOINING = [
     lambda m: (np.repeat(m, 2), np.repeat(m, [1, 0, 2], 0), m.repeat(2, axis=1)),
     lambda m, i: (np.roll(m, 5), np.roll(m, (1, -1), (0, 1)), np.roll(m, i[0], axis=1)),
     lambda m, s: (np.pad(m, 1), np.pad(m, (1, 2), "reflect"), np.pad(m, 1, constant_values=s)),
+    lambda m, k: (np.pad(m, (1, 2), "mean"), np.pad(k, 1, "median", stat_length=((2, 9), (1, 2)))),
+    lambda m: (np.pad(m, 1, "maximum"), np.pad(m, 2, "symmetric", reflect_type="even")),
+    lambda m, k: (np.pad(m, (0, 2), "linear_ramp"), np.pad(k, 2, "linear_ramp", end_values=(4, 9))),
 ]
 
 CREATION = [
@@ -120,6 +123,7 @@ SELECTION = [
         i.choose([1, 2, 3]),
     ),
     lambda m, s, k: (np.clip(m, -s, s), np.clip(m, None, 0), m.clip(min=0), np.clip(k, 0.5, 3)),
+    lambda m, n, b: (np.clip(m, 0, None, dtype="f4"), into(np.clip, n, m, None, 0, where=b)),
     lambda m, i: (np.take(m, i), np.take(m, i + 2, 0, mode="clip"), m.take(1, axis=1)),
     lambda m, i: np.take_along_axis(m, i[:3, None], 1),
     lambda m: (np.compress([1, 0, 1], m, 0), np.extract(INPUTS["b"], m), m.compress([0, 1])),
@@ -183,6 +187,8 @@ STATISTICS = [
     lambda i, v: (np.bincount(i, minlength=4), np.bincount(i, v, 3), np.bincount(INPUTS["i"], v)),
     lambda m, r: (np.histogram(m, 3), np.histogram(m, r, density=True), np.histogram_bin_edges(m)),
     lambda m, n, k: (np.histogram(m, 4, (-1, 1), weights=n), np.histogram(k, 3)),
+    lambda m, n: (np.histogram2d(m[0], n[0], (2, 3), weights=m[1]), np.histogramdd(m.T, 2)),
+    lambda m, r: (np.histogram2d(m[0], m[1], r, density=True), np.histogramdd(m[0], [r])),
     lambda m, v, k: (np.median(m), np.median(v), np.median(k, 0, keepdims=True)),
     lambda t, s: (np.quantile(t, s, (0, 2)), np.percentile(t, [[0, 30, 100]], 1, keepdims=True)),
     lambda f, k: (np.quantile(f, 0.3), np.quantile(f, [0.3]), np.percentile(k, 40, method="lower")),
@@ -190,6 +196,10 @@ STATISTICS = [
         np.quantile(v, [0.1, 0.62], method=how) for how in ("higher", "nearest", "midpoint")
     ],
     lambda v: [np.quantile(v, [0.05, 0.62], method=how) for how in ("hazen", "median_unbiased")],
+    lambda u: [
+        np.quantile(u, [0, 0.3, 0.375, 0.5, 0.625, 1], method=how)
+        for how in ("inverted_cdf", "averaged_inverted_cdf", "closest_observation")
+    ],
     lambda m: (np.nanmedian(m + GAPS, 1), np.nanquantile(m + HOLES, 0.3)),
     lambda m: np.nanpercentile(m + GAPS, [10, 80], 0),
     lambda f: np.median(f + GAPS[0].astype("f4"), 0),
@@ -223,6 +233,7 @@ NUMERICS = [
     lambda r, v, w: (np.polyfit(r, v, 2), np.polyfit(r, np.c_[INPUTS["v"], INPUTS["w"]], 1, w=w)),
     lambda m, k: (np.round(m, 1), np.around(k, -1), m.round(), np.fix(3 * m)),
     lambda m, i: (np.sinc(m), np.sinc(m - m[0, 0]), np.sinc(i), np.angle(m), np.angle(m, deg=True)),
+    lambda m: np.i0(m),
     lambda m, k: (np.nan_to_num(m + HOLES, nan=2), np.nan_to_num(k / 0), np.nan_to_num(k)),
     lambda k: (np.isposinf(k / 0), np.isneginf(k / 0), np.isclose(k / 0, k / 0, equal_nan=True)),
     lambda m, n: (np.isclose(m, n, atol=1), np.allclose(m, m + 1e-9), np.allclose(m, n)),

@@ -1,4 +1,4 @@
-"""Every registered function against NumPy, traced and compiled, and against finite differences."""
+"""Every registered function against NumPy, compiled and batched, and against finite differences."""
 
 import inspect
 
@@ -18,8 +18,19 @@ CALLS = [call for table in TABLES.values() for call in table] + SHAPED_BY_DATA
 FLOATS = {name: x for name, x in INPUTS.items() if x.dtype == np.float64}
 
 
+def called(call, inputs):
+    return call(*(inputs[name] for name in inspect.signature(call).parameters))
+
+
 def results(call, inputs):
-    return optree.tree_leaves(call(*(inputs[name] for name in inspect.signature(call).parameters)))
+    return optree.tree_leaves(called(call, inputs))
+
+
+def nesting(tree):
+    """Lists and tuples are told apart, since they mean different things as an index."""
+    if not isinstance(tree, list | tuple):
+        return None
+    return isinstance(tree, list), getattr(tree, "_fields", ()), list(map(nesting, tree))
 
 
 def line_of(call):
@@ -37,6 +48,16 @@ def test_compiled(table):
     compiled = ix.jit(lambda inputs: [results(call, inputs) for call in TABLES[table]])
     for call, actual in zip(TABLES[table], compiled(INPUTS), strict=True):
         check_values(call, actual)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_batched(table):
+    """The other member of the batch has other floats, so that a mix-up between them shows."""
+    batch = {name: np.stack([1.25 * x if name in FLOATS else x, x]) for name, x in INPUTS.items()}
+    for call in TABLES[table]:
+        found = ix.vmap(lambda inputs: called(call, inputs))(batch)
+        check_values(call, [x[1] for x in optree.tree_leaves(found)])
+        assert nesting(found) == nesting(called(call, INPUTS)), line_of(call)
 
 
 @pytest.mark.parametrize("call", CALLS, ids=line_of)

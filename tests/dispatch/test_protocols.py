@@ -54,11 +54,11 @@ def test_results_of_named_arrays_take_traced_indices_and_values():
         made = [np.zeros_like(table), np.copy(table), table.copy(), np.zeros(3, like=table)]
         for array in made:
             array[i] = x
-        return made, np.sort(table)[i], np.i0(table)[i], np.linalg.eigh(np.diag(table))[0][i]
+        return made, np.sort(table)[i], special.j0(table)[i], np.linalg.eigh(np.diag(table))[0][i]
 
     made, *picked = ix.jit(f)(7.0, np.int64(1))
     assert_array_equal(made, [[0, 7, 0], [3, 7, 2], [3, 7, 2], [0, 7, 0]])
-    assert_allclose(picked, [2, np.i0(1.0), 2])
+    assert_allclose(picked, [2, special.j0(1.0), 2])
     assert_array_equal(table, [3, 1, 2])
 
 
@@ -157,7 +157,7 @@ def add_in_place(x):
         (lambda x: np.bincount(x.astype(int)), ix.TraceError, "minlength"),
         (lambda x: np.sort(x, order="a"), ix.TraceError, "order='a'"),
         (lambda x: np.ravel(x, "K"), ix.TraceError, "order='K'"),
-        (lambda x: np.pad(x, 1, "mean"), ix.TraceError, "mode='mean'"),
+        (lambda x: np.pad(x, 1, print), ix.TraceError, "mode="),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), ix.TraceError, "reflect_type"),
         (lambda x: np.quantile(x, 0.5, weights=x), ix.TraceError, "weights="),
         (lambda x: np.add(x, x, signature="dd->d"), ix.TraceError, "signature="),

@@ -34,7 +34,8 @@ def operands(ufunc, numbers, dtype):
     if ufunc is np.power and grids[1].dtype.kind == "i":
         grids[1] = abs(grids[1])
     try:
-        ufunc(*grids)
+        with np.errstate(all="ignore"):
+            ufunc(*grids)
     except TypeError:
         return None
     return grids
@@ -91,6 +92,8 @@ def test_slopes_match_finite_differences(name):
     ("function", "x"),
     [
         (special.log_ndtr, [-1e5, -40, -17.5, -1.001, 7, 30]),
+        (special.i0, [0, 24.99, -25.01, 700]),
+        (special.i1e, [1e-300, -24.99, 25.01, 1e9]),
         (special.erfcx, [-5, 11.9, 12.1, 1e8]),
         (special.ndtri, [1e-300, 1e-20, 0.01, 0.1999, 0.2001, 0.5 + 1e-12, 0.8, 1 - 1e-15]),
         (special.erfinv, [1e-200, -0.59, 0.61, 1 - 1e-15]),
@@ -118,6 +121,9 @@ def test_far_tails(function, x):
         (lambda x: special.xlogy(x, np.e), 0.0, 1, 0),
         (lambda x: special.xlogy(0.0, x), 0.0, 0, 0),
         (lambda x: special.boxcox(np.e, x), 0.0, 1 / 2, 1 / 3),
+        (special.i0, 0.0, 0, 1 / 2),
+        (special.i1, 0.0, 1 / 2, 0),
+        (lambda x: special.pseudo_huber(2.0, x), 0.0, 0, 1),
         (np.sinc, 0.0, 0, -(np.pi**2) / 3),
     ],
 )

@@ -55,10 +55,13 @@ def test_functions(name, shapes, options):
     compare_with_gradients(name, *calls, shapes)
 
 
-def test_cross_entropy():
-    labels = np.random.default_rng(1).integers(-1, 4, (2, 9, 8))
-    ours = lambda x: ix.nn.cross_entropy(x, labels)
-    theirs = lambda x: torch.nn.functional.cross_entropy(x, torch.tensor(labels), ignore_index=-1)
+@pytest.mark.parametrize("options", [{"ignore_index": -100}, {"label_smoothing": 0.1}])
+def test_cross_entropy(options):
+    masked = options.get("ignore_index", ix.nn.MASKED_LABEL)
+    labels = np.random.default_rng(1).choice([masked, 0, 1, 2, 3], (2, 9, 8))
+    target, in_torch = torch.tensor(labels), options | {"ignore_index": masked}
+    ours = lambda x: ix.nn.cross_entropy(x, labels, **options)
+    theirs = lambda x: torch.nn.functional.cross_entropy(x, target, **in_torch)
     compare_with_gradients("cross_entropy", ours, theirs, [IMAGES])
 
 

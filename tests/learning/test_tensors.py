@@ -36,7 +36,8 @@ def test_data_is_stored_as_batch_outputs_inputs():
         (lambda a, b: ix.where(a > 0, ix.exp(b), 1.0), lambda a, b: np.where(a > 0, np.exp(b), 1)),
         (lambda a, b: np.where(a > 0, b, 0), lambda a, b: np.where(a > 0, b, 0)),
         (lambda a, b: ix.clip(a, None, b), np.minimum),
-        (lambda a, b: ix.nn.relu(a * b), lambda a, b: np.maximum(a * b, 0)),
+        (lambda a, b: ix.clip(a, max=b), np.minimum),
+        (lambda a, b: ix.nn.relu(input=a * b), lambda a, b: np.maximum(a * b, 0)),
     ],
 )
 def test_pointwise_functions_broadcast_within_each_kind(ours, theirs):
@@ -51,6 +52,7 @@ def test_a_plain_array_is_all_outputs_on_either_side(plain):
     t, v = tensor("b | i -> o", 3, 3, 3), np.arange(3.0)
     for result in (t * plain(v), plain(v) * t, np.multiply(plain(v), t)):
         assert_allclose(raw(result), raw(t) * v[:, None])
+    assert_allclose(raw(ix.clip(t, min=plain(v))), np.maximum(raw(t), v[:, None]))
     assert_allclose(raw(t @ plain(v)), raw(t) @ v)
 
 
@@ -96,6 +98,9 @@ def test_einsum_passes_labels_and_places_results():
         ("i; j k => k", "^"),
         ("b|i j; j k => k", "^"),
         ("i j; j k -> k", "   ^"),
+        ("ij,ik->k", "^  ^"),
+        ("ij,jk->kk", "        ^"),
+        ("...j,jk->k", "^^^"),
     ],
 )
 def test_an_error_points_into_the_spec(spec, marks):

@@ -69,6 +69,12 @@ def test_many_long_rows():
     )
 
 
+def test_over_several_axes_the_position_is_flat():
+    x = np.random.default_rng(2).random((2, 3, 4))
+    assert ix.max_and_argmax(x, None) == (x.max(), x.argmax())
+    assert ix.min_and_argmin(x, (2, 1)).indices.tolist() == x.reshape(2, 12).argmin(1).tolist()
+
+
 def test_limits():
     assert ix.top_k(np.ones((2, 3)), 0).values.shape == (2, 0)
     assert ix.top_k(np.ones((0, 3)), 2).indices.shape == (0, 2)

@@ -1,5 +1,6 @@
 """What `Array` and the namespace promise, beyond agreeing with NumPy's values."""
 
+import inspect
 import itertools
 import math
 import os
@@ -41,6 +42,13 @@ def test_a_body_may_assign_to_its_own_copy(run):
         return row
 
     assert_like(run(lambda x: ix.build(lambda i: one_zeroed(x, i), 4))(X), X * (1 - np.eye(4)))
+
+
+@pytest.mark.parametrize("module", [ix, ix.linalg, ix.nn])
+def test_the_public_names_are_those_in_all_each_once(module):
+    seen = {k for k, x in vars(module).items() if not (k.startswith("_") or inspect.ismodule(x))}
+    assert seen <= set(module.__all__) <= set(vars(module))
+    assert len(set(module.__all__)) == len(module.__all__)
 
 
 def test_a_transform_returns_fresh_numpy():
@@ -189,9 +197,13 @@ MISTAKES = [
     (lambda: ix.matmul(M, M), ix.ShapeError, "transposed"),
     (lambda: ix.matmul(M[:, :1], M), ix.ShapeError, "transposed"),
     (lambda: ix.matmul(M, 2), ix.ShapeError, "scalar"),
-    (lambda: ix.einsum("ij,j", M, M[:, 0]), ix.ShapeError, "`j` has the sizes 4 and 3"),
+    (lambda: ix.einsum("ij,j", M, M[:, 0]), ix.ShapeError, "sizes 4 and 3"),
     (lambda: ix.einsum("ij->ik", M), ix.ShapeError, "no operand"),
-    (lambda: ix.einsum("...j->j", M), ix.ShapeError, "spec"),
+    (lambda: ix.einsum("...j->j", M), ix.ShapeError, "omits"),
+    (lambda: ix.einsum("ii", M[:1]), ix.ShapeError, "sizes 1 and 4"),
+    (lambda: ix.einsum(M, [0, 52]), TypeError, "0 to 51"),
+    (lambda: ix.matmul(ix.ones((2, 3, 3)), ix.ones((3, 3, 3))), ix.ShapeError, "size 2 and 3"),
+    (lambda: ix.jit(lambda k: ix.top_k(X, k))(np.int64(2)), ix.TraceError, "`k`.*static"),
     (lambda: ix.take(X, [4]), IndexError, "out of bounds"),
     (lambda: ix.take_along_axis(X, np.array([-5])), IndexError, "out of bounds"),
     (lambda: ix.pad(X, 1, "median"), ValueError, "reflect"),

@@ -97,6 +97,7 @@ SHAPES = [
     case(lambda xp, t: [xp.roll(t, 5), xp.roll(t, (1, -6), (0, 2)), xp.roll(t, 1, (1, 1))], T),
     case(lambda xp, x, k: xp.roll(x, k[2], axis=1), M, PICKS),
     case(lambda xp, x: [xp.pad(x, 1), xp.pad(x, ((0, 2), (1, 0)), constant_values=7)], M),
+    case(lambda xp, x: xp.pad(x, {-1: (1, 2)}), M),
     case(lambda xp, x, u: xp.pad(x, (1, 2), constant_values=xp.reshape(u, (2, 2))), M, U),
     case(lambda xp, x: [xp.pad(x, (2, 9), m) for m in ("edge", "wrap", "reflect", "symmetric")], M),
     case(lambda xp, x: [xp.pad(x[:1], 2, m) for m in ("edge", "wrap", "reflect", "symmetric")], M),
@@ -129,6 +130,7 @@ PRODUCTS = [
         lambda xp, t, u, s: [xp.dot(t, t.mT), xp.dot(t, u), xp.dot(s, u), xp.outer(t, u)], T, U, S
     ),
     case(lambda xp, x: [xp.einsum(s, x[:, :3]) for s in ("ii", "ii->i", "ba", "Ba->", "i...")], M),
+    case(lambda xp, u: [xp.einsum("T", u), xp.einsum(u, [0], [])], U),
     case(lambda xp, t, x: [xp.einsum(s, t, x) for s in ("...ij,kj", "a...,...->...a")], T, M),
     case(lambda xp, t, x, u: xp.einsum("abc,dc,c,be->ea", t, x, u, x), T, M, U),
     case(lambda xp, x, s: [xp.einsum("ij,ij->j", x, x[:1]), xp.einsum(",ij", s, x)], M, S),

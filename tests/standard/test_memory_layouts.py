@@ -104,7 +104,22 @@ def test_an_object_with_only_dlpack():
     assert np.shares_memory(np.asarray(ix.asarray(Foreign())), X)
 
 
-USES = [ix.asarray, ix.sum, compiled_slope, lambda x: ix.asarray([x, x]), ix.grad(ix.sum)]
+def test_an_array_on_a_gpu_is_sent_to_jit():
+    class OnGpu:
+        __dlpack__, __dlpack_device__ = X.__dlpack__, lambda _: (2, 0)
+
+    with pytest.raises(TypeError, match=r"(?s)on a GPU.*ix\.jit"):
+        ix.sum(OnGpu())
+
+
+USES = [
+    ix.asarray,
+    ix.sum,
+    compiled_slope,
+    ix.grad(ix.sum),
+    lambda x: ix.asarray([x, x]),
+    lambda x: ix.jit(lambda s: s * x)(2.0),
+]
 
 
 @pytest.mark.parametrize("use", USES)

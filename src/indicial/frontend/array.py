@@ -25,7 +25,7 @@ from indicial.ir.types import NDArray
 
 _AS_DATA = (
     "Use `ix` or NumPy functions on it instead of `math`. To store it, make the array with "
-    "`ix.zeros`; to index another array by it, wrap that array in `ix.asarray`."
+    "`ix.zeros`. Wrap in `ix.asarray` a list that holds it, or an array that it indexes."
 )
 
 

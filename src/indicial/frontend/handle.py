@@ -145,10 +145,19 @@ def _readable(x: Any) -> Any:
             "A masked array isn't supported: its masked entries would be read as data.",
             "Pass `x.filled(value)`, and the mask as a separate array if you need it.",
         )
+    if hasattr(type(x), "__dlpack_device__") and not isinstance(x, np.ndarray | Handle):
+        _refuse_gpu(x.__dlpack_device__()[0])
     torch = sys.modules.get("torch")
     if torch is not None and getattr(x, "dtype", None) is torch.bfloat16:
         return np.asarray(x.view(torch.int16)).view(BFLOAT16)
     return np.from_dlpack(x) if is_only_dlpack(x) else x
+
+
+def _refuse_gpu(device: int) -> None:
+    if device in (2, 13):  # DLPack's numbers for CUDA memory, plain and managed.
+        cause = "This array is on a GPU, where only a jitted function can run."
+        remedy = "Wrap the outermost call in `ix.jit`, and pass the array to it as an argument."
+        raise error(TypeError, cause, remedy)
 
 
 def is_only_dlpack(x: Any) -> bool:

@@ -1,7 +1,7 @@
 """NumPy 2's rules for dtypes and broadcasting, and the elementwise functions that follow them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial, wraps
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -202,9 +202,9 @@ def pointwise(function: F) -> F:
 
     @wraps(function)
     def call(*operands: Any, **options: Any) -> Any:
-        for x in operands:
+        for x in (*operands, *options.values()):
             if hasattr(type(x), "__pointwise__"):
-                return x.__pointwise__(partial(function, **options), operands)
+                return x.__pointwise__(function, operands, options)
         return function(*operands, **options)
 
     return cast(F, call)

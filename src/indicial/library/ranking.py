@@ -1,9 +1,6 @@
 """Extremes together with their positions."""
 
-import operator
 from typing import Any, NamedTuple
-
-from numpy.lib.array_utils import normalize_axis_index
 
 from indicial.errors import error
 from indicial.frontend.array import Array
@@ -12,6 +9,7 @@ from indicial.frontend.handle import value_of, wrap
 from indicial.index import maps
 from indicial.index.maps import IndexMap
 from indicial.ir.core import Value
+from indicial.library.standard.arguments import Axes, axes_of, axis_of, static_integer
 from indicial.primitives.indexing import gather, permute, read
 from indicial.primitives.reduction import first_winner
 from indicial.primitives.sorting import largest
@@ -24,21 +22,24 @@ class Ranked(NamedTuple):
     indices: Array
 
 
-def _extreme(x: Any, axis: int, combiner: str) -> Ranked:
+def _extreme(x: Any, axis: Axes, combiner: str) -> Ranked:
     value = value_of(x)
-    axis = normalize_axis_index(axis, len(value.shape))
-    if value.shape[axis] == 0:
-        cause = f"The {combiner} is sought along axis {axis}, which is empty."
+    axes = sorted(axes_of(axis, len(value.shape)))
+    if not all(value.shape[k] for k in axes):
+        cause = f"The {combiner} is sought along an empty axis of the shape {value.shape}."
         raise error(ValueError, cause, "Pass an array with at least one element along it.")
-    return Ranked(*map(wrap, fused(lambda: first_winner(value, [axis], combiner))))
+    return Ranked(*map(wrap, fused(lambda: first_winner(value, axes, combiner))))
 
 
-def max_and_argmax(x: Any, axis: int = -1) -> Ranked:
-    """The largest values along an axis, and where each first occurs. A NaN wins, as in NumPy."""
+def max_and_argmax(x: Any, axis: Axes = -1) -> Ranked:
+    """The largest values along an axis, and where each first occurs. A NaN wins, as in NumPy.
+
+    Over several axes, or None for all, the positions are flat, in C order.
+    """
     return _extreme(x, axis, "maximum")
 
 
-def min_and_argmin(x: Any, axis: int = -1) -> Ranked:
+def min_and_argmin(x: Any, axis: Axes = -1) -> Ranked:
     """The smallest values along an axis, and where each first occurs. A NaN wins, as in NumPy."""
     return _extreme(x, axis, "minimum")
 
@@ -49,9 +50,9 @@ def top_k(x: Any, k: int, axis: int = -1, sorted: bool = True) -> Ranked:
     Among equals the lowest index comes first, and a NaN is larger than any number. It takes one
     pass over the data. `sorted=False` allows any order, and costs the same.
     """
-    value, k = value_of(x), operator.index(k)
+    value, k = value_of(x), static_integer(k, "k")
     rank = len(value.shape)
-    axis = normalize_axis_index(axis, rank)
+    axis = axis_of(axis, rank)
     length = value.shape[axis]
     if not 0 <= k <= length:
         cause = f"`top_k` is asked for {k} elements, along an axis of {length}."

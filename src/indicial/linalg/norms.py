@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy.lib.array_utils import normalize_axis_tuple
-
 from indicial.errors import error
 from indicial.frontend.array import Array
 from indicial.frontend.bodies import fused
 from indicial.frontend.handle import as_array, value_of, wrap
 from indicial.ir.core import Value
 from indicial.ir.types import FLOAT64, widened
+from indicial.library.standard.arguments import axes_of
 from indicial.linalg.decompositions import singular
 from indicial.linalg.stacks import float_dtype
 from indicial.primitives import elementwise as el
@@ -81,16 +80,12 @@ def _norm(
     return wrap((fused(work) if x.size >= FUSED_FROM else work())[0])
 
 
-def _axes(x: Array, axis: int | Axes | None) -> Axes:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-
-
 def vector_norm(
     x: Any, /, *, axis: int | Axes | None = None, keepdims: bool = False, ord: float = 2
 ) -> Array:
     """`sum(abs(x) ** ord) ** (1 / ord)` over the axes. Order 0 counts, and ±inf take extremes."""
     array = as_array(x)
-    return _norm(_of_vectors, array, _axes(array, axis), ord, keepdims)
+    return _norm(_of_vectors, array, axes_of(axis, array.ndim), ord, keepdims)
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Array:
@@ -103,7 +98,7 @@ def norm(
 ) -> Array:
     """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
     array = as_array(x)
-    axes = _axes(array, axis)
+    axes = axes_of(axis, array.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
         return _norm(_of_vectors, array, axes, ord, keepdims)
     if len(axes) != 2:

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from numpy.lib.array_utils import normalize_axis_index
-
 from indicial.errors import ShapeError, error
 from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array, viewed
 from indicial.index import maps
 from indicial.index.maps import IndexMap
 from indicial.library import standard
+from indicial.library.standard.arguments import axis_of
 from indicial.linalg.stacks import matrices
 
 
@@ -26,7 +25,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The cross product of the 3-vectors that lie along `axis`."""
 
     def rolled(x: Array, shift: int) -> Array:
-        along = normalize_axis_index(axis, x.ndim)
+        along = axis_of(axis, x.ndim)
         if x.shape[along] != 3:
             cause = f"`cross` needs 3-vectors, and axis {axis} has the size {x.shape[along]}."
             raise error(ShapeError, cause, "Name the axis of the three components.")

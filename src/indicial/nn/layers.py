@@ -12,6 +12,7 @@ from indicial.frontend.notation import build
 from indicial.frontend.promotion import apply, result_type
 from indicial.index.maps import Shape
 from indicial.library import standard
+from indicial.library.standard.arguments import shape_of
 from indicial.nn.precision import float_type, stored, wide
 from indicial.nn.windows import Pair, at_least, pair, windows
 from indicial.primitives.reduction import neutral
@@ -39,7 +40,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Array:
         cause = f"A weight of shape {w.shape} doesn't fit an input of shape {x.shape}."
         raise error(ShapeError, cause, "Give (outputs, inputs) for an input of (…, inputs).")
     _require_shape(bias, w.shape[:1], "bias")
-    product = standard.einsum("...i,oi->...o", x, w)
+    product = standard.tensordot(x, w, (-1, 1))
     return product if bias is None else product + bias
 
 
@@ -126,8 +127,7 @@ def layer_norm(
     eps: Any = 1e-5,
 ) -> Array:
     """`(x − mean) / √(variance + eps) · weight + bias`, over the last axes, of that shape."""
-    listed = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
-    shape, given = tuple(at_least(n, 0, "normalized_shape") for n in listed), as_array(input).shape
+    shape, given = shape_of(normalized_shape), as_array(input).shape
     if not shape or given[-len(shape) :] != shape:
         cause = f"`normalized_shape` is {shape}, and the input's shape is {given}."
         raise error(ShapeError, cause, "Give the sizes of one or more of the input's last axes.")

@@ -16,13 +16,16 @@ from indicial.ir.types import DType, integer_range
 from indicial.library import standard
 from indicial.nn.activations import log_softmax
 from indicial.nn.precision import float_type, stored, wide
+from indicial.nn.settings import checked_setting, is_zero
 from indicial.primitives.checks import check
 
 MASKED_LABEL = -1
 """The label of a row to leave out. In unsigned labels it is the largest value."""
 
 
-def _checked(labels: Any, scores: Array, layout: str = "(…, classes)") -> Array:
+def _checked(
+    labels: Any, scores: Array, layout: str = "(…, classes)", ignored: int | None = None
+) -> Array:
     """The labels of `scores`, whose last axis is the class, as int64 with -1 for a masked row."""
     given = as_array(labels)
     if given.dtype.kind not in "iu":
@@ -35,6 +38,8 @@ def _checked(labels: Any, scores: Array, layout: str = "(…, classes)") -> Arra
     signed = wrap(integer_value(given))
     if given.dtype.kind == "u":
         signed = where(given == integer_range(given.dtype)[1], MASKED_LABEL, signed)
+    if ignored is not None:
+        signed = where(given == ignored, MASKED_LABEL, signed)
     classes = scores.shape[-1]
     cause = f"The label {{}} is out of range for {classes} classes."
     remedy = "Count classes from 0, and mark rows to leave out with `ix.nn.MASKED_LABEL`."
@@ -99,12 +104,22 @@ def num_correct(outputs: Any, labels: Any) -> Array:
     return fuse(formula)  # type: ignore[no-any-return]
 
 
-def cross_entropy(logits: Any, labels: Any, *, reduction: str = "mean") -> Array:
+def cross_entropy(
+    logits: Any,
+    labels: Any,
+    *,
+    ignore_index: int | None = None,
+    reduction: str = "mean",
+    label_smoothing: Any = 0.0,
+) -> Array:
     """The mean of `−log_softmax(logits)[label]` over the rows that aren't masked, or 0 if all are.
 
     `logits` is `(classes,)` or `(batch, classes, …)`, and `labels` lacks the class axis.
-    `reduction` may also be `"sum"`, or `"none"` for each row's loss.
+    `reduction` may also be `"sum"`, or `"none"` for each row's loss. A label that equals
+    `ignore_index` is masked too. `label_smoothing` is the share of the target that is spread evenly
+    over the classes.
     """
+    smoothing = checked_setting(label_smoothing, "label_smoothing", below=1)
     if reduction not in ("mean", "sum", "none"):
         raise error(ValueError, f"`reduction` is {reduction!r}.", 'Use "mean", "sum" or "none".')
     dtype = float_type(logits)
@@ -112,8 +127,11 @@ def cross_entropy(logits: Any, labels: Any, *, reduction: str = "mean") -> Array
     def formula() -> Array:
         x = wide(logits, dtype)
         x = standard.moveaxis(x, 1, -1) if x.ndim > 2 else x
-        label = _checked(labels, x, "(batch, classes, …)")
-        losses = 0 - _at_label(log_softmax(x), label)  # A masked row's is 0, and not -0.
+        label, logs = _checked(labels, x, "(batch, classes, …)", ignore_index), log_softmax(x)
+        losses = 0 - _at_label(logs, label)  # A masked row's is 0, and not -0.
+        if not is_zero(smoothing):
+            even = where(label == MASKED_LABEL, 0, -standard.mean(logs, axis=-1))
+            losses = wide(1 - smoothing, dtype) * losses + wide(smoothing, dtype) * even
         if reduction == "none":
             return stored(losses, dtype)
         count = standard.sum(label != MASKED_LABEL) if reduction == "mean" else 1

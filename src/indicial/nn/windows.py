@@ -1,11 +1,10 @@
 """The geometry of a window that slides over an image."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from indicial.errors import ShapeError, error
-from indicial.frontend.handle import is_traced
+from indicial.library.standard.arguments import listed, static_integer
 
 Pair: TypeAlias = int | Sequence[int]
 
@@ -25,18 +24,17 @@ class Window(NamedTuple):
 
 
 def at_least(value: Any, least: int, name: str) -> int:
-    if is_traced(value) or not hasattr(value, "__index__"):
-        raise error(TypeError, f"`{name}` holds {value!r}.", "Use Python ints, which are static.")
-    if value < least:
-        raise error(ValueError, f"`{name}` holds {value}.", f"Make it {least} or more.")
-    return operator.index(value)
+    number = static_integer(value, name)
+    if number < least:
+        raise error(ValueError, f"`{name}` holds {number}.", f"Make it {least} or more.")
+    return number
 
 
 def pair(value: Pair, least: int, name: str) -> tuple[int, ...]:
-    listed = value if isinstance(value, tuple | list) else [value]
-    if len(listed) not in (1, 2):
+    given = listed(value)
+    if len(given) not in (1, 2):
         raise error(ValueError, f"`{name}` is {value}.", "Give one int, or (height, width).")
-    return tuple(at_least(n, least, name) for n in (listed[0], listed[-1]))
+    return tuple(at_least(n, least, name) for n in (given[0], given[-1]))
 
 
 def windows(

@@ -9,11 +9,11 @@ import numpy as np
 from indicial import linalg
 from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array, is_traced, reshaped, viewed
-from indicial.frontend.protocols import on_numpy
-from indicial.index import maps
+from indicial.frontend.protocols import FUNCTIONS, on_numpy
 from indicial.ir.types import FLOAT64, HALVES
+from indicial.library import kinds
 from indicial.library import standard as xp
-from indicial.library.dispatch.common import flat, floating, need, need_rank, with_rank
+from indicial.library.dispatch.common import floating, need, need_rank
 from indicial.library.dispatch.creation import vander
 from indicial.library.dispatch.registry import (
     accumulates,
@@ -24,23 +24,19 @@ from indicial.library.dispatch.registry import (
     strong,
 )
 from indicial.library.dispatch.views import diagonal
-from indicial.library.standard.products import parsed_spec, sum_of_products
+from indicial.library.kinds.projection import as_map, project
+from indicial.library.kinds.spec import spec_and_operands
+from indicial.library.kinds.tensor import axes_of
+from indicial.library.standard.products import sum_of_products
+from indicial.library.standard.shapes import ravel, with_rank
 
 implements(np.outer)(xp.outer)
 implements(np.tensordot, np.linalg.tensordot, accumulates=True)(xp.tensordot)
 implements(np.linalg.matmul)(xp.matmul)
 implements(np.linalg.vecdot)(xp.vecdot)
 gives_views(np.linalg.diagonal)(linalg.diagonal)
-for _name in set(linalg.__all__) & set(np.linalg.__all__):
-    _theirs = getattr(np.linalg, _name)
-    if _name not in (
-        "LinAlgError",
-        "diagonal",
-        "matmul",
-        "matrix_transpose",
-        "tensordot",
-        "vecdot",
-    ):
+for _name in set(linalg.__all__) & set(np.linalg.__all__) - {"LinAlgError"}:
+    if (_theirs := getattr(np.linalg, _name)) not in FUNCTIONS:
         implements(_theirs, accumulates=True)(getattr(linalg, _name))
 
 
@@ -54,23 +50,23 @@ def einsum(
     *given: Any, optimize: Any = False, dtype: Any = None, casting: Any = "safe", order: Any = "K"
 ) -> Array:
     """One operand of which nothing is summed gives a view, as in `einsum("ii->i", a)[:] = 0`."""
-    operands = [as_array(x) for x in (given[1:] if isinstance(given[0], str) else given[:-1:2])]
-    if len(operands) == 1 and dtype is None and isinstance(given[0], str):
-        (a,), ((names,), output) = operands, parsed_spec(given[0], [operands[0].ndim])
-        if output and set(names) == set(output):
-            shape = xp.einsum(*given).shape
-            return viewed(a, maps.projection(shape, tuple(map(output.index, names))))
+    spec, data = spec_and_operands(given)
+    operands = [as_array(x) for x in data]
+    if len(operands) == 1 and dtype is None:
+        projection = project(spec, (axes_of(operands[0]),))
+        if projection.result and projection.result == projection.indices:
+            return viewed(operands[0], as_map(projection.operands[0], projection.indices))
     if not is_traced(operands) and not any(x.dtype in HALVES for x in operands):
         options = {"optimize": optimize, "dtype": dtype, "casting": casting, "order": order}
         return as_array(on_numpy(np.einsum, given, options))
     for x in operands if dtype is not None else ():
         check_cast(x.dtype, np.dtype(dtype), casting)
-    return xp.einsum(*given, dtype=dtype)
+    return as_array(kinds.einsum(*given, dtype=dtype))
 
 
 @accumulates(np.vdot)
 def vdot(a: Array, b: Array) -> Array:
-    return xp.dot(flat(a), flat(b))
+    return xp.dot(ravel(a), ravel(b))
 
 
 @accumulates(np.inner)
@@ -138,7 +134,7 @@ def cond(x: Array, p: Any = None) -> Array:
 @implements(np.linalg.tensorsolve)
 def tensorsolve(a: Array, b: Array, axes: Any = None) -> Array:
     a = a if axes is None else xp.moveaxis(a, axes, range(-len(axes), 0))
-    return xp.reshape(linalg.solve(xp.reshape(a, (b.size, -1)), flat(b)), a.shape[b.ndim :])
+    return xp.reshape(linalg.solve(xp.reshape(a, (b.size, -1)), ravel(b)), a.shape[b.ndim :])
 
 
 @implements(np.linalg.tensorinv)

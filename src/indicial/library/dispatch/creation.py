@@ -9,17 +9,11 @@ from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array
 from indicial.frontend.notation import static_size
 from indicial.library import standard as xp
-from indicial.library.dispatch.common import (
-    flat,
-    in_dtype,
-    insist,
-    need_rank,
-)
+from indicial.library.dispatch.common import in_dtype, insist, need_rank
 from indicial.library.dispatch.registry import implements
 from indicial.library.dispatch.views import diagonal
-from indicial.library.standard.arguments import (
-    check_choice,
-)
+from indicial.library.standard.arguments import check_choice
+from indicial.library.standard.shapes import ravel
 
 
 def _in_any_order(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -94,7 +88,7 @@ def geomspace(
 def meshgrid(
     *vectors: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:
-    return xp.meshgrid(*vectors, indexing=indexing, sparse=sparse)
+    return tuple(xp.meshgrid(*vectors, indexing=indexing, sparse=sparse))
 
 
 @implements(np.diag)
@@ -106,7 +100,7 @@ def diag(v: Array, k: int = 0) -> Array:
 @implements(np.diagflat)
 def diagflat(v: Array, k: int = 0) -> Array:
     result = xp.zeros((v.size + abs(k),) * 2, dtype=v.dtype)
-    diagonal(result, k)[...] = flat(v)
+    diagonal(result, k)[...] = ravel(v)
     return result
 
 

@@ -1,5 +1,6 @@
 """Functions that join, repeat, shift and pad arrays."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,26 +9,62 @@ import numpy as np
 
 from indicial.frontend.array import Array
 from indicial.frontend.handle import reshaped
+from indicial.ir.types import is_float
 from indicial.library import standard as xp
-from indicial.library.dispatch.common import along, flat, need, with_rank
+from indicial.library.dispatch.common import need
 from indicial.library.dispatch.registry import check_cast, implements, refuse, store, strong
 from indicial.library.dispatch.views import at_least_3d
-from indicial.library.standard.arguments import (
-    numbers_for_shape,
-    shape_of,
-)
+from indicial.library.standard.arguments import numbers_for_shape, shape_of
+from indicial.library.standard.joining import margins
+from indicial.library.standard.shapes import along, ravel, with_rank
 
 implements(np.repeat)(xp.repeat)
 implements(np.roll)(xp.roll)
 implements(np.tile)(xp.tile)
 
 
+_STATISTICS = dict[str, Any](maximum=np.max, minimum=np.min, mean=np.mean, median=np.median)
+_OPTION_OF_MODE = {
+    **dict.fromkeys(_STATISTICS, "stat_length"),
+    **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+}
+
+
 @implements(np.pad)
-def pad(a: Array, widths: Any, mode: Any = "constant", constant_values: Any = None) -> Array:
-    if callable(mode) or mode in ("linear_ramp", "maximum", "mean", "median", "minimum"):
-        refuse("numpy.pad", {"mode": mode})
-    mode = "constant" if mode == "empty" else mode
-    return xp.pad(a, widths, mode, constant_values=constant_values)
+def pad(a: Array, widths: Any, mode: Any = "constant", **options: Any) -> Array:
+    option = options.pop(_OPTION_OF_MODE.get(mode, ""), None)
+    refuse("numpy.pad", {"mode": mode} if callable(mode) else options)
+    if mode == "linear_ramp":
+        ends = xp.broadcast_to(0 if option is None else option, (a.ndim, 2))
+        return _bordered(a, widths, ends, _ramp)
+    if mode in _STATISTICS:
+        lengths = margins(max(a.shape, default=0) if option is None else option, a.ndim)
+        return _bordered(a, widths, lengths, functools.partial(_level, _STATISTICS[mode]))
+    if mode in ("constant", "empty"):
+        return xp.pad(a, widths, constant_values=option)
+    refuse("numpy.pad", {} if option in (None, "even") else {"reflect_type": option})
+    return xp.pad(a, widths, mode)
+
+
+def _bordered(a: Array, widths: Any, settings: Any, lead: Callable[..., Array]) -> Array:
+    """`lead(rows, width, setting)` goes before the rows. After them goes that of their reverse."""
+    for axis, (before, after) in enumerate(margins(widths, a.ndim)):
+        rows, (first, last) = xp.moveaxis(a, axis, 0), settings[axis]
+        rows = xp.concat([lead(rows, before, first), rows, lead(rows[::-1], after, last)[::-1]])
+        a = xp.moveaxis(rows, 0, axis)
+    return a
+
+
+def _ramp(rows: Array, width: int, end: Array) -> Array:
+    return xp.linspace(end, rows[0], width, endpoint=False, dtype=rows.dtype)
+
+
+def _level(statistic: Callable[..., Any], rows: Array, width: int, length: int) -> Array:
+    level = statistic(rows[:length], axis=0)
+    level = level if is_float(rows.dtype) else xp.round(level)
+    return xp.full((width, *rows.shape[1:]), level, rows.dtype)
 
 
 def _parts(arrays: Any, dtype: Any, casting: Any) -> list[Array]:
@@ -117,4 +154,4 @@ def resize(a: Array, new_shape: Any) -> Array:
     if not a.size:
         return xp.zeros(shape, dtype=a.dtype)
     count = math.prod(shape)
-    return reshaped(xp.tile(flat(a), -(-count // a.size))[:count], shape)
+    return reshaped(xp.tile(ravel(a), -(-count // a.size))[:count], shape)

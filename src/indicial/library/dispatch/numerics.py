@@ -14,21 +14,10 @@ from indicial.index import maps
 from indicial.ir.types import is_float
 from indicial.library import standard as xp
 from indicial.library.dispatch import special
-from indicial.library.dispatch.common import (
-    flat,
-    floating,
-    need,
-    need_rank,
-    on_axis,
-    part,
-    with_rank,
-)
+from indicial.library.dispatch.common import floating, need, need_rank, on_axis, part
 from indicial.library.dispatch.registry import accumulates, implements, strong
-from indicial.library.standard.arguments import (
-    axes_of,
-    axis_of,
-    check_choice,
-)
+from indicial.library.standard.arguments import axes_of, axis_of, check_choice
+from indicial.library.standard.shapes import ravel, with_rank
 from indicial.primitives.indexing import gather
 
 implements(np.diff)(xp.diff)
@@ -44,10 +33,15 @@ def sinc(x: Array) -> Array:
     return special.sinc(floating(x))
 
 
+@accumulates(np.i0)
+def i0(x: Array) -> Array:
+    return special.bessel(0, x.astype(np.float64)).astype(floating(x).dtype)
+
+
 @implements(np.ediff1d)
 def ediff1d(a: Array, to_end: Array | None = None, to_begin: Array | None = None) -> Array:
-    parts = (to_begin, flat(a)[1:] - flat(a)[:-1], to_end)
-    return xp.concat([flat(x).astype(a.dtype, casting="same_kind") for x in parts if x is not None])
+    parts = (ravel(x) for x in (to_begin, ravel(a)[1:] - ravel(a)[:-1], to_end) if x is not None)
+    return xp.concat([x.astype(a.dtype, casting="same_kind") for x in parts])
 
 
 @accumulates(np.gradient)
@@ -124,7 +118,7 @@ def _signals(a: Array, v: Array, name: str) -> list[Array]:
     for x in (a, v):
         need_rank(x, name, 0, 1)
         need(x.size > 0, f"`{name}` is given an empty array.", "Give it one element or more.")
-    return [flat(x).astype(result_type(a, v)) for x in (a, v)]
+    return [ravel(x).astype(result_type(a, v)) for x in (a, v)]
 
 
 def _convolution(a: Array, v: Array, mode: str, centred_start: int) -> Array:
@@ -173,7 +167,7 @@ def polyder(p: Array, m: int = 1) -> Array:
 
 @implements(np.polyint)
 def polyint(p: Array, m: int = 1, k: Array | None = None) -> Array:
-    m, constants = static_size(m), flat(strong(0.0) if k is None else k)
+    m, constants = static_size(m), ravel(strong(0.0) if k is None else k)
     cause = f"There are {constants.size} constants for {m} integrations."
     need(constants.size == 1 or constants.size >= m, cause, "Give one for each, or one for all.")
     for step in range(m):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from indicial.errors import error
 from indicial.frontend.array import Array
 from indicial.frontend.handle import wrap
 from indicial.frontend.promotion import apply, converted, result_type
@@ -14,9 +13,8 @@ from indicial.ir.types import is_float
 from indicial.library import standard as xp
 from indicial.library.dispatch.common import floating, in_dtype, insist, need
 from indicial.library.dispatch.registry import ABSENT, accumulates, as_mask, implements
-from indicial.library.standard.arguments import (
-    axes_of,
-)
+from indicial.library.standard.arguments import axes_of
+from indicial.library.standard.reductions import lost_freedom
 from indicial.primitives.reduction import neutral
 
 
@@ -113,9 +111,7 @@ def var(
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
-    if correction is not None and ddof != 0:
-        raise error(ValueError, "Both `ddof` and `correction` are given.", "Give one of them.")
-    a, lost = floating(in_dtype(a, dtype)), ddof if correction is None else correction
+    a, lost = floating(in_dtype(a, dtype)), lost_freedom(correction, ddof)
     if where is True and mean is None:
         return xp.var(a, axis=axis, correction=lost, keepdims=keepdims)
     deviations = _masked(
@@ -199,7 +195,7 @@ for _theirs, _ours in ((np.nansum, sum), (np.nanprod, prod), (np.nanmean, mean))
 def nanvar(a: Array, **options: Any) -> Array:
     result = _skipping_nan(var)(a, **options)
     axes = {key: x for key, x in options.items() if key in ("axis", "keepdims", "where")}
-    lost = options.get("correction", options.get("ddof", 0))
+    lost = lost_freedom(options.get("correction"), options.get("ddof", 0))
     return xp.where(sum(~xp.isnan(a), **axes) > lost, result, np.nan)
 
 

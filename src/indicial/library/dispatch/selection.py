@@ -13,13 +13,8 @@ from indicial.frontend.promotion import result_type
 from indicial.index import maps
 from indicial.ir.core import concrete
 from indicial.library import standard as xp
-from indicial.library.dispatch.common import (
-    bounded,
-    flat,
-    need,
-    need_rank,
-    on_axis,
-)
+from indicial.library.dispatch import ufuncs
+from indicial.library.dispatch.common import need, need_rank, on_axis
 from indicial.library.dispatch.joining import resize
 from indicial.library.dispatch.registry import as_mask, implements, store, strong, writable
 from indicial.library.standard.arguments import (
@@ -29,6 +24,8 @@ from indicial.library.standard.arguments import (
     numbers_for_shape,
     shape_of,
 )
+from indicial.library.standard.searching import bounded
+from indicial.library.standard.shapes import ravel
 from indicial.library.subtensors import along as subtensors
 from indicial.library.subtensors import map_along
 
@@ -72,10 +69,22 @@ def choose(a: Array, choices: Any, mode: str = "raise") -> Array:
 
 
 @implements(np.clip)
-def clip(a: Array, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Array:
+def clip(
+    a: Array,
+    a_min: Any = None,
+    a_max: Any = None,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    **options: Any,
+) -> Any:
     if (min is not None or max is not None) and (a_min is not None or a_max is not None):
         raise error(ValueError, "`clip` is given its bounds twice.", "Use one pair of names.")
-    return xp.clip(a, *((a_min, a_max) if min is None and max is None else (min, max)))
+    low, high = (a_min, a_max) if min is None and max is None else (min, max)
+    if options:  # The ufunc, whose they are, needs both bounds. `a` itself bounds nothing.
+        low = a if low is None else low
+        high = xp.maximum(a, low) if high is None else high
+    return ufuncs.call("numpy.clip", a, low, high, out=(out,), **options)
 
 
 implements(np.take)(xp.take)
@@ -90,7 +99,7 @@ def compress(condition: Array, a: Array, axis: Any = None) -> Array:
 
 @implements(np.extract)
 def extract(condition: Array, a: Array) -> Array:
-    return compress(flat(condition), a)
+    return compress(ravel(condition), a)
 
 
 @implements(np.trim_zeros)
@@ -118,7 +127,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 @implements(np.put)
 def put(a: Any, ind: Array, v: Array, mode: str = "raise") -> None:
-    index = flat(ind if mode == "raise" else bounded(ind, writable(a).size, mode, "An index"))
+    index = ravel(ind if mode == "raise" else bounded(ind, writable(a).size, mode, "An index"))
     if v.size and index.size:
         _elements(a)[index] = resize(v, index.size)
 
@@ -133,7 +142,7 @@ def put_along_axis(a: Any, indices: Array, values: Any, axis: Any) -> None:
 
 
 def _write_where(a: Any, mask: Array, values: Callable[[Array], Array]) -> None:
-    elements, chosen = _elements(a), flat(mask).astype(bool)
+    elements, chosen = _elements(a), ravel(mask).astype(bool)
     need(chosen.size == a.size, f"The mask has {mask.size} elements.", f"Give it {a.size}.")
     elements[...] = xp.where(chosen, values(chosen).astype(a.dtype), elements)
 
@@ -147,7 +156,7 @@ def putmask(a: Any, mask: Array, values: Array) -> None:
 @implements(np.place)
 def place(a: Any, mask: Array, vals: Array) -> None:
     need(vals.size > 0, "`place` has no values to put.", "Give one or more.")
-    _write_where(a, mask, lambda chosen: flat(vals)[(xp.cumulative_sum(chosen) - 1) % vals.size])
+    _write_where(a, mask, lambda chosen: ravel(vals)[(xp.cumulative_sum(chosen) - 1) % vals.size])
 
 
 @implements(np.fill_diagonal)

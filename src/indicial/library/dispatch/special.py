@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def _primitive(name: str) -> Formula:
 for _name in ("erf", "erfc", "cbrt", "expm1", "log1p"):
     special(_name)(_primitive(_name))
 erfc, gammaln = _primitive("erfc"), special("gammaln")(_primitive("lgamma"))
+special("loggamma")(lambda x: where(x < 0, np.nan, gammaln(x)))
 special("exp2")(lambda x: 2.0**x)
 special("exp10")(lambda x: 10.0**x)
 special("cosm1")(lambda x: -2 * xp.sin(x / 2) ** 2)
@@ -173,6 +175,31 @@ special("boxcox1p")(lambda x, power: _box_cox(xp.log1p(x), power))
 @special()
 def huber(delta: Array, r: Array) -> Array:
     return where(delta < 0, np.inf, where(abs(r) <= delta, r**2 / 2, delta * (abs(r) - delta / 2)))
+
+
+@special()
+def pseudo_huber(delta: Array, r: Array) -> Array:
+    smooth = delta**2 * xp.expm1(xp.log1p((r / delta) ** 2) / 2)
+    return where(delta < 0, np.inf, where((delta == 0) | (r == 0) & xp.isnan(smooth), 0, smooth))
+
+
+def bessel(order: int, x: Array, *, scaled: bool = False) -> Array:
+    """I₀ or I₁, if `scaled` over exp(|x|): by its series (DLMF 10.25.2), or far out by 10.40.1."""
+    size, near, far = abs(x), xp.ones_like(x), xp.ones_like(x)
+    square, inverse = x**2 / 4, 1 / (8 * size)
+    for k in range(42, 0, -1):
+        near = 1 + near * (square * (1 / (k * (k + order))))
+    for k in range(16, 0, -1):
+        far = 1 + far * (inverse * (((2 * k - 1) ** 2 - 4 * order**2) / k))
+    near, far = near * (x / 2) ** order, far * xp.sign(x) ** order / xp.sqrt(2 * math.pi * size)
+    if scaled:
+        return where(size < 25, near * xp.exp(-size), far)
+    return where(size < 25, near, far * xp.exp(size))
+
+
+for _order in (0, 1):
+    special(f"i{_order}", delicate=True)(partial(bessel, _order))
+    special(f"i{_order}e", delicate=True)(partial(bessel, _order, scaled=True))
 
 
 @special(delicate=True)

@@ -1,39 +1,24 @@
-"""Sorting and searching, and the statistics built on them: quantiles, counts and covariances."""
+"""Sorting and searching, and the statistics built on them: quantiles and covariances."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from indicial.frontend.array import Array
 from indicial.frontend.bodies import fuse
-from indicial.frontend.handle import as_array, known, reshaped, value_of
-from indicial.frontend.notation import static_size
+from indicial.frontend.handle import as_array, reshaped
 from indicial.frontend.promotion import result_type
 from indicial.index.layout import split_axes
-from indicial.ir.core import concrete
 from indicial.ir.types import FLOAT64, INT64, is_float
 from indicial.library import standard as xp
-from indicial.library.dispatch.common import (
-    along,
-    bounded,
-    flat,
-    floating,
-    in_dtype,
-    insist,
-    need,
-    need_rank,
-    with_rank,
-)
-from indicial.library.dispatch.creation import linspace
-from indicial.library.dispatch.registry import implements, refuse, strong
-from indicial.library.dispatch.ufunc_methods import at
+from indicial.library.dispatch.common import floating, in_dtype, insist, need, need_rank
+from indicial.library.dispatch.registry import implements, strong
 from indicial.library.dispatch.views import diagonal
-from indicial.library.standard.arguments import (
-    check_choice,
-    numbers_for_shape,
-)
+from indicial.library.standard.arguments import check_choice, numbers_for_shape
+from indicial.library.standard.searching import bounded
+from indicial.library.standard.shapes import along, ravel, with_rank
 
 implements(np.searchsorted)(xp.searchsorted)
 
@@ -97,99 +82,47 @@ for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
 
 @implements(np.isin)
 def isin(a: Array, options: Array, assume_unique: bool = False, invert: bool = False) -> Array:
-    return fuse(lambda: xp.any(a[..., None] == flat(options), axis=-1) ^ bool(invert))  # type: ignore[no-any-return]
+    return fuse(lambda: xp.any(a[..., None] == ravel(options), axis=-1) ^ bool(invert))  # type: ignore[no-any-return]
 
 
-@implements(np.digitize)
-def digitize(x: Array, bins: Array, right: bool = False) -> Array:
-    need_rank(bins, "digitize", 1, 1)
-    rises, falls = xp.all(bins[1:] >= bins[:-1]), xp.all(bins[1:] <= bins[:-1])
-    insist(rises | falls, "The bins aren't monotonic.", "Sort them.")
-    found = xp.searchsorted(xp.where(rises, bins, bins[::-1]), x, side="left" if right else "right")
-    return xp.where(rises, found, len(bins) - found)
+class _Method(NamedTuple):
+    """Hyndman and Fan's α and β place a quantile among the ranks, and `snap` may then move it."""
+
+    alpha: float = 1
+    beta: float = 1
+    snap: Callable[[Array], Array] = xp.positive
+    interpolates: bool = True
 
 
-@implements(np.bincount)
-def bincount(x: Array, weights: Array | None = None, minlength: int = 0) -> Array:
-    need_rank(x, "bincount", 1, 1)
-    length = static_size(minlength)
-    if not length or concrete(value_of(x)) is not None:
-        numbers = known(x, "`numpy.bincount`", "Give `minlength`: it is then the number of bins.")
-        length = max(length, int(numbers.max(initial=0)) + bool(x.size))
-    index = bounded(
-        x, length, "raise", f"With {length} bins (`minlength`), the input of `bincount`"
-    )
-    return _tally(index, length, None if weights is None else weights.astype(FLOAT64))
-
-
-def _tally(index: Array, length: int, weights: Array | None) -> Array:
-    if weights is not None:
-        cause = f"The weights have the shape {weights.shape}, and the data {index.shape}."
-        need(weights.shape == index.shape, cause, "Give one weight for each element.")
-    totals = xp.zeros(length, dtype=INT64 if weights is None else weights.dtype)
-    at("numpy.add", totals, index, 1 if weights is None else weights)
-    return totals
-
-
-@implements(np.histogram_bin_edges)
-def bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
-    if isinstance(bins, str):
-        refuse("numpy.histogram", {"bins": bins})
-    if np.ndim(bins):
-        edges = strong(bins)
-        need_rank(edges, "bins", 1, 1)
-        insist(edges[:-1] <= edges[1:], "The bins' edges don't increase.", "Sort them.")
-        return edges
-    need(int(bins) > 0, f"There are {int(bins)} bins.", "Ask for one or more.")
-    ends = range if range is not None else (xp.min(a), xp.max(a)) if a.size else (0, 1)
-    lo, hi = (floating(as_array(end)) for end in ends)
-    insist(xp.isfinite(hi - lo) & (lo <= hi), "The range isn't finite and rising.", "Give `range`.")
-    margin = xp.where(lo == hi, 0.5, 0.0).astype(lo.dtype)
-    return linspace(lo - margin, hi + margin, int(bins) + 1, dtype=result_type(a, *ends, 1.0))  # type: ignore[no-any-return]
-
-
-@implements(np.histogram)
-def histogram(
-    a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array | None = None
-) -> tuple[Array, Array]:
-    edges = bin_edges(a, bins, range)
-    slot = xp.searchsorted(edges, a, side="right") - (a == edges[-1])  # The last bin is closed.
-    counts = _tally(slot, len(edges) + 1, weights)[1:-1]
-    widths = (edges[1:] - edges[:-1]).astype(FLOAT64)
-    return counts / widths / xp.sum(counts) if density else counts, edges
-
-
-# Hyndman and Fan's α and β, of the methods that interpolate.
-_PLOTTING_POSITIONS = {
-    "linear": (1, 1),
-    "hazen": (1 / 2, 1 / 2),
-    "weibull": (0, 0),
-    "median_unbiased": (1 / 3, 1 / 3),
-    "normal_unbiased": (3 / 8, 3 / 8),
-    "interpolated_inverted_cdf": (0, 1),
-}
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "lower": xp.floor,
-    "higher": xp.ceil,
-    "nearest": xp.round,
-    "midpoint": lambda position: (xp.floor(position) + xp.ceil(position)) / 2,
+_METHODS = {
+    "linear": _Method(),
+    "hazen": _Method(1 / 2, 1 / 2),
+    "weibull": _Method(0, 0),
+    "median_unbiased": _Method(1 / 3, 1 / 3),
+    "normal_unbiased": _Method(3 / 8, 3 / 8),
+    "interpolated_inverted_cdf": _Method(0, 1),
+    "averaged_inverted_cdf": _Method(0, 1, lambda p: (xp.floor(p) + xp.ceil(p) + 1) / 2),
+    "inverted_cdf": _Method(0, 1, xp.ceil, interpolates=False),
+    "closest_observation": _Method(0, 1, lambda p: xp.round(p + 1) - 1, interpolates=False),
+    "midpoint": _Method(snap=lambda p: (xp.floor(p) + xp.ceil(p)) / 2),
+    "lower": _Method(snap=xp.floor, interpolates=False),
+    "higher": _Method(snap=xp.ceil, interpolates=False),
+    "nearest": _Method(snap=xp.round, interpolates=False),
 }
 
 
 def _quantile(a: Array, q: Any, axis: Any, keepdims: bool, method: str, skips_nan: bool) -> Array:
-    if method not in (*_PLOTTING_POSITIONS, *_ROUNDINGS):
-        refuse("numpy.quantile", {"method": method})
+    check_choice("method", method, list(_METHODS))
     axes, others = split_axes(axis, a.ndim, "axis")
     outer, length = tuple(a.shape[k] for k in others), math.prod(a.shape[k] for k in axes)
     rows = reshaped(xp.permute_dims(a, (*others, *axes)), (*outer, length))
     rows = xp.sort(rows, axis=-1) if length else xp.full((*outer, 1), np.nan)
-    share = flat(as_array(q)).astype(FLOAT64)
+    share = ravel(as_array(q)).astype(FLOAT64)
     insist((share >= 0) & (share <= 1), "A quantile is out of range.", "Use 0 to 1, or 0% to 100%.")
 
     count: Any = xp.sum(~xp.isnan(rows), axis=-1, keepdims=True) if skips_nan else length
-    alpha, beta = _PLOTTING_POSITIONS.get(method, (1, 1))
-    position = share * (count + (1 - alpha - beta)) + (alpha - 1)
-    position = _ROUNDINGS.get(method, lambda x: x)(position)
+    alpha, beta, snap, interpolates = _METHODS[method]
+    position = snap(share * (count + (1 - alpha - beta)) + (alpha - 1))
     below = xp.floor(position)
 
     def ranked(index: Array) -> Array:
@@ -197,7 +130,7 @@ def _quantile(a: Array, q: Any, axis: Any, keepdims: bool, method: str, skips_na
         return xp.take_along_axis(rows, xp.broadcast_to(inside, (*outer, share.size)), axis=-1)
 
     result = ranked(below)
-    if method in _PLOTTING_POSITIONS or method == "midpoint":
+    if interpolates:
         dtype = result_type(floating(a), q)
         low, high, t = (x.astype(dtype) for x in (result, ranked(below + 1), position - below))
         gap = high - low

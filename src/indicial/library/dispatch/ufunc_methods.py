@@ -16,12 +16,10 @@ from indicial.frontend.promotion import apply, result_type, where
 from indicial.index.layout import split_axes
 from indicial.library import standard as xp
 from indicial.library.dispatch import reductions, ufuncs
-from indicial.library.dispatch.common import flat, need, need_rank
+from indicial.library.dispatch.common import need, need_rank
 from indicial.library.dispatch.registry import ABSENT, as_mask, check_cast, store, strong, writable
-from indicial.library.standard.arguments import (
-    axis_of,
-    numbers_for_shape,
-)
+from indicial.library.standard.arguments import axis_of, numbers_for_shape
+from indicial.library.standard.shapes import ravel
 
 _IN_BULK: dict[str, Callable[..., Array]] = {
     "numpy.add": reductions.sum,
@@ -152,7 +150,7 @@ def at(name: str, a: Any, key: Any, /, *operands: Any) -> None:
         return elements, None
 
     positions = reshaped(xp.arange(target.size), target.shape)[key]
-    updated, _ = scan(step, flat(target), [flat(x) for x in (positions, *values)])
+    updated, _ = scan(step, ravel(target), [ravel(x) for x in (positions, *values)])
     target[...] = reshaped(updated, target.shape)
 
 

@@ -13,13 +13,7 @@ from indicial.frontend.handle import viewed
 from indicial.index import maps
 from indicial.index.expr import Expr
 from indicial.library import standard as xp
-from indicial.library.dispatch.common import (
-    need,
-    need_rank,
-    on_axis,
-    part,
-    with_rank,
-)
+from indicial.library.dispatch.common import need, need_rank, on_axis, part
 from indicial.library.dispatch.registry import gives_views, refuse, strong
 from indicial.library.standard.arguments import (
     axes_of,
@@ -29,6 +23,7 @@ from indicial.library.standard.arguments import (
     numbers_for_shape,
     shape_of,
 )
+from indicial.library.standard.shapes import with_rank
 
 gives_views(np.matrix_transpose, np.linalg.matrix_transpose)(xp.matrix_transpose)
 gives_views(np.moveaxis)(xp.moveaxis)
@@ -37,8 +32,8 @@ gives_views(np.transpose)(xp.permute_dims)
 gives_views(np.swapaxes)(xp.swapaxes)
 gives_views(np.squeeze)(xp.squeeze)
 gives_views(np.expand_dims)(xp.expand_dims)
-gives_views(np.broadcast_to)(xp.broadcast_to)
-gives_views(np.broadcast_arrays)(xp.broadcast_arrays)
+gives_views(np.broadcast_to)(lambda a, shape, subok=False: xp.broadcast_to(a, shape))
+gives_views(np.broadcast_arrays)(lambda *arrays, subok=False: tuple(xp.broadcast_arrays(*arrays)))
 gives_views(np.real, np.real_if_close)(lambda a: strong(a).real)
 gives_views(np.imag)(lambda a: strong(a).imag)
 if hasattr(np, "unstack"):

@@ -95,7 +95,8 @@ class Operation:
     def __call__(self, *operands: Any) -> Any:
         with self._named():
             _check_arity(self._forward, len(operands))
-            projection = project(self._logic, tuple(map(axes_of, operands)))
+            spec = spec_for(self._logic, len(operands))
+            projection = project(spec, tuple(map(axes_of, operands)))
             arrays = list(map(data_of, operands))
             dtype = result_type(*arrays)
             arrays = [wrap(converted(x, dtype)) if is_weak(x) else x for x in arrays]

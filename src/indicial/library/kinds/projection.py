@@ -68,8 +68,8 @@ def as_map(key: Key, indices: Sequence[Index]) -> IndexMap:
 _ROW = (Word("...", 0),)
 _INPUTS, _OUTPUTS, _MEETING = ((Word(f"...{name}", 0),) for name in ("input", "output", "meeting"))
 _ANY = Kinds(_ROW, _ROW, _ROW)
-_COMPOSE = Spec("@", (Kinds(_ROW, _ROW, _MEETING), Kinds(_ROW, _MEETING, _ROW)), _ANY)
-_TRANSPOSE = Spec("T", (_ANY,), Kinds(_ROW, _INPUTS, _OUTPUTS))
+COMPOSE = Spec("@", (Kinds(_ROW, _ROW, _MEETING), Kinds(_ROW, _MEETING, _ROW)), _ANY)
+TRANSPOSE = Spec("T", (_ANY,), Kinds(_ROW, _INPUTS, _OUTPUTS))
 _NAMED = {"@": "`@`", "T": "A transpose", ".": "A pointwise operation"}
 
 
@@ -77,7 +77,7 @@ def spec_for(logic: str, count: int) -> Spec:
     """The spec of `count` operands that a logic stands for."""
     if logic == ".":
         return Spec(".", (_ANY,) * count, _ANY)
-    return {"@": _COMPOSE, "T": _TRANSPOSE}.get(logic) or parse(logic)
+    return {"@": COMPOSE, "T": TRANSPOSE}.get(logic) or parse(logic)
 
 
 class _Use(NamedTuple):
@@ -104,7 +104,7 @@ class _Matcher:
 
     def clash(self, words: Sequence[Word], cause: str, remedy: str) -> ShapeError:
         listed = " and ".join(f"[{written(axes)}]" for axes in self.operands)
-        if self.spec.text in _NAMED:
+        if self.spec.by_kind and self.spec.text in _NAMED:
             return error(ShapeError, f"{_NAMED[self.spec.text]} of {listed}: {cause}", remedy)
         return spec_error(self.spec.text, words, f"Given {listed}, {cause}", remedy)
 
@@ -135,9 +135,10 @@ class _Matcher:
         named = sum(not word.is_row for word in words)
         if len(own) == named or (len(own) > named and named < len(words)):
             return len(own) - named
+        axes = f"{kind} axes" if self.spec.by_kind else "axes"
         raise self.clash(
             words or [word for part in self.spec.operands[operand] for word in part],
-            f"operand {operand + 1} has {len(own)} {kind} axes, but the spec names {named}.",
+            f"operand {operand + 1} has {len(own)} {axes}, but the spec names {named}.",
             "Name each axis, or lead with `...`. A plain array counts as all outputs.",
         )
 
@@ -160,7 +161,8 @@ class _Matcher:
         """The one size and label of the axes that meet."""
         word = uses[0].word
         stretches = not self.spec.by_kind or word.text == "..."
-        sized = [use for use in uses if use.axis.size != 1 or not stretches] or uses
+        spanning = {use.operand for use in uses if use.axis.size != 1}  # A diagonal can't stretch.
+        sized = [use for use in uses if use.operand in spanning or not stretches] or uses
         labelled = [use for use in uses if use.axis.label]
         for group, field, remedy in (
             (labelled, "label", "Make the labels agree, or leave one unlabelled, as `_`."),
@@ -186,9 +188,20 @@ class _Matcher:
                 cause = f"`{word.text}` is in the result but names no operand's axis."
                 raise self.clash([word], cause, "Use an operand's index, or `0` for a new axis.")
 
+    def check_numpy_result(self, words: Sequence[Word]) -> None:
+        """NumPy's specs, unlike those by kind, never write a diagonal or sum a `...`."""
+        for k, word in enumerate(words):
+            if any(word.text == earlier.text for earlier in words[:k]):
+                raise self.clash([word], f"the result repeats `{word.text}`.", "Name it once.")
+        if any(self.row_lengths.values()) and not any(word.is_row for word in words):
+            rows = [word for part in self.spec.operands for word in part.output if word.is_row]
+            raise self.clash(rows, "the result omits `...`.", "Keep it, or name the axes to sum.")
+
     def match(self) -> Projection:
         read = [list(self.read(k, pattern)) for k, pattern in enumerate(self.spec.operands)]
         axes = {name: self.merged(uses) for name, uses in self.uses.items()}
+        if not self.spec.by_kind:
+            self.check_numpy_result(self.spec.result.output)
         kinds = list(map(list, map(self.result_names, Kinds._fields, self.spec.result)))
         result = [name for kind in kinds for name in kind]
         indices = {
@@ -216,10 +229,9 @@ class _Matcher:
 
 
 @lru_cache(maxsize=1024)
-def project(logic: str, operands: tuple[Axes, ...]) -> Projection:
-    """Raises `ShapeError` if the operands don't fit the logic."""
-    spec = spec_for(logic, len(operands))
+def project(spec: Spec, operands: tuple[Axes, ...]) -> Projection:
+    """Raises `ShapeError` if the operands don't fit the spec."""
     if len(spec.operands) != len(operands):
-        cause = f'"{logic}" takes {len(spec.operands)} operands, and is given {len(operands)}.'
+        cause = f'"{spec.text}" takes {len(spec.operands)} operands, and is given {len(operands)}.'
         raise error(ShapeError, cause, "Give one array for each operand of the spec.")
     return _Matcher(spec, operands).match()

@@ -1,11 +1,12 @@
 """The grammar of specs: `batch | inputs -> outputs`, and several of those around `;` and `=>`."""
 
 import re
+import string
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from indicial.errors import ShapeError, error
 
@@ -132,3 +133,19 @@ def _parse_numpy(text: str) -> Spec:
             raise spec_error(text, [word], f"`{word.text}` doesn't belong here.", remedy)
     *operands, result = (Kinds[tuple[Word, ...]]((), tuple(part), ()) for part in (*parts, right))
     return Spec(text, tuple(operands), result, by_kind=False)
+
+
+def spec_and_operands(arguments: Sequence[Any]) -> tuple[Spec, Sequence[Any]]:
+    """From `einsum`'s arguments: a spec and the operands, or each operand and its list of axes."""
+    if isinstance(arguments[0], str):
+        return parse(arguments[0]), arguments[1:]
+    operands = arguments[:-1:2]
+    lists = [*arguments[1::2], *arguments[2 * len(operands) :]]
+    letters = dict[Any, str](enumerate(string.ascii_uppercase + string.ascii_lowercase))
+    letters[...] = "..."
+    try:
+        terms = ["".join(letters[axis] for axis in axes) for axes in lists]
+    except (KeyError, TypeError):
+        remedy = "Start with a spec, or follow each operand with a list of numbers from 0 to 51."
+        raise error(TypeError, "`einsum` can't tell how the axes are named.", remedy) from None
+    return parse("->".join([",".join(terms[: len(operands)]), *terms[len(operands) :]])), operands

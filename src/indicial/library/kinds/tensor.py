@@ -1,8 +1,7 @@
 """`Tensor`: an array whose axes have kinds and labels. And `einsum`, which knows about them."""
 
 import operator
-import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, islice
 from typing import Any, NoReturn
 
@@ -18,6 +17,8 @@ from indicial.index.maps import Shape
 from indicial.ir.types import DType, Type
 from indicial.library import standard
 from indicial.library.kinds.projection import (
+    COMPOSE,
+    TRANSPOSE,
     Axes,
     Axis,
     Key,
@@ -26,9 +27,18 @@ from indicial.library.kinds.projection import (
     indices_in,
     project,
     shape_of,
+    spec_for,
     written,
 )
-from indicial.library.kinds.spec import Kinds, parse, parse_labels, require_text, spec_error
+from indicial.library.kinds.spec import (
+    Kinds,
+    Spec,
+    parse_labels,
+    require_text,
+    spec_and_operands,
+    spec_error,
+)
+from indicial.library.standard.products import sum_of_products
 from indicial.primitives.indexing import zeros
 from indicial.primitives.scatter import scatter
 
@@ -49,7 +59,7 @@ def _operate(function: Callable[..., Any], *operands: Any) -> Any:
     if not all(isinstance(x, Tensor) or is_operand(x) for x in operands):
         return NotImplemented
     if function in (operator.matmul, np.matmul):
-        return _contract("@", operands)
+        return _contract(COMPOSE, operands)
     return _pointwise(function, operands)
 
 
@@ -103,6 +113,10 @@ class Tensor:
         return as_array(self._data).shape
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def dtype(self) -> DType:
         return as_array(self._data).dtype
 
@@ -121,7 +135,7 @@ class Tensor:
     @property
     def T(self) -> "Tensor":
         """A view with inputs and outputs swapped."""
-        projection = project("T", (axes_of(self),))
+        projection = project(TRANSPOSE, (axes_of(self),))
         (data,) = _aligned(projection, [self])
         return like_operands(data, projection.axes, [self])  # type: ignore[no-any-return]
 
@@ -163,9 +177,9 @@ class Tensor:
     def __float__(self) -> float:
         return float(self._data)
 
-    def __pointwise__(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    def __pointwise__(self, function: Callable[..., Any], operands: Any, options: Any) -> Any:
         """The hook by which `ix`'s elementwise functions broadcast by kind."""
-        return _pointwise(function, operands)
+        return _pointwise(function, operands, options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options or (ufunc.signature and ufunc is not np.matmul):
@@ -248,50 +262,44 @@ def _aligned(projection: Projection, operands: Sequence[Any]) -> list[Array]:
     ]
 
 
-def _pointwise(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+def _pointwise(
+    function: Callable[..., Any], operands: Sequence[Any], options: Mapping[str, Any] = {}
+) -> Any:
     """Python numbers, strings and None are passed on as they are."""
-    plain = [x is None or type(x) in (bool, int, float, str) for x in operands]
-    arrays = [x for x, is_plain in zip(operands, plain, strict=True) if not is_plain]
-    projection = project(".", tuple(map(axes_of, arrays)))
+    given = [*operands, *options.values()]
+    plain = [x is None or type(x) in (bool, int, float, str) for x in given]
+    arrays = [x for x, is_plain in zip(given, plain, strict=True) if not is_plain]
+    projection = project(spec_for(".", len(arrays)), tuple(map(axes_of, arrays)))
     aligned = iter(_aligned(projection, arrays))
-    results = function(*(x if p else next(aligned) for x, p in zip(operands, plain, strict=True)))
+    given = [x if is_plain else next(aligned) for x, is_plain in zip(given, plain, strict=True)]
+    results = function(*given[: len(operands)], **dict(zip(options, given[len(operands) :])))
     return trees.map_leaves(lambda x: like_operands(x, projection.axes, arrays), results)
 
 
-def _contract(logic: str, operands: Sequence[Any], **options: Any) -> Any:
-    projection = project(logic, tuple(map(axes_of, operands)))
-    if len(projection.indices) > len(string.ascii_letters):
-        cause = f"The spec has {len(projection.indices)} indices, and 52 is the limit."
-        raise error(ValueError, cause, "Split it into several.")
-    letters = dict(zip(projection.indices, string.ascii_letters, strict=False))
+def _contract(spec: Spec, operands: Sequence[Any], dtype: Any = None) -> Any:
+    projection = project(spec, tuple(map(axes_of, operands)))
+    keys, result = projection.operands, projection.result
 
-    def term(key: Key) -> str:
-        return "".join(letters[index] for index in indices_in(key))
+    def factor(x: Array, key: Key) -> Array:
+        """Along each of the key's indices once, which takes diagonals and fixed positions."""
+        return x if key == indices_in(key) else viewed(x, as_map(key, indices_in(key)))
 
-    def factor(x: Any, key: Key) -> Array:
-        return data_of(x) if key == indices_in(key) else viewed(data_of(x), onto(key))
-
-    def onto(key: Key) -> Any:
-        return as_map(key, indices_in(key))
-
-    subscripts = ",".join(map(term, projection.operands)) + "->" + term(projection.result)
-    total = standard.einsum(subscripts, *map(factor, operands, projection.operands), **options)
-    if projection.result != indices_in(projection.result):
+    factors = list(map(factor, map(data_of, operands), keys))
+    total = sum_of_products(factors, list(map(indices_in, keys)), indices_in(result), dtype)
+    if result != indices_in(result):
         blank = zeros(Type(total.dtype, shape_of(projection.axes)))
-        total = wrap(scatter(blank, value_of(total), onto(projection.result), combiner="set"))
+        places = as_map(result, indices_in(result))
+        total = wrap(scatter(blank, value_of(total), places, combiner="set"))
     return like_operands(total, projection.axes, operands)
 
 
-def einsum(spec: Any, /, *operands: Any, **options: Any) -> Any:
+def einsum(spec: Any, /, *operands: Any, dtype: Any = None, optimize: Any = True) -> Any:
     """Sums of products, by NumPy's spec or, with `=>`, by kind: `"...|i->o; ...|i => ...|o"`.
 
     Each kind may lead with its own `...`, which broadcasts, may be empty, and is summed if the
     result omits it. An integer fixes a position; in the result it makes an axis just long enough.
     The result is a `Tensor` if an operand is one, and labels pass to it. NumPy's spec reads a
-    tensor's axes as they are stored, and its result's axes are all outputs.
+    tensor's axes as they are stored, and its result's axes are all outputs. Three or more operands
+    are always multiplied in a cheap order, whatever `optimize` is.
     """
-    by_kind = isinstance(spec, str) and any(mark in spec for mark in ("=>", ";", "|"))
-    if by_kind or any(isinstance(x, Tensor) for x in operands):
-        parse(require_text(spec))  # Refuses the logics that only `op` takes.
-        return _contract(spec, operands, **options)
-    return standard.einsum(spec, *operands, **options)
+    return _contract(*spec_and_operands((spec, *operands)), dtype)

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.exceptions import AxisError
 
-from indicial.errors import error
-from indicial.frontend.handle import Handle, as_array, check_dtype, known
+from indicial.errors import TraceError, error
+from indicial.frontend.handle import Handle, as_array, check_dtype, is_traced, known
 from indicial.frontend.notation import static_size
 from indicial.index.maps import Shape
 from indicial.ir.types import DType, NDArray
@@ -24,9 +24,19 @@ def listed(items: Any) -> list[Any]:
     return list(items) if is_sequence else [items]
 
 
+def static_integer(x: Any, name: str) -> int:
+    """An argument on which a shape depends."""
+    if is_traced(x):
+        cause = f"`{name}` is a traced value, but shapes must be static."
+        raise error(TraceError, cause, "Pass a Python int, which `jit` doesn't trace.")
+    if not hasattr(x, "__index__"):
+        raise error(TypeError, f"`{name}` is {x!r}.", "Use an integer.")
+    return operator.index(x)
+
+
 def axis_of(axis: Any, rank: int) -> int:
     """An axis, counted from the front."""
-    number = operator.index(axis)
+    number = axis if type(axis) is int else static_integer(axis, "axis")
     if not -rank <= number < rank:
         cause = f"The axis {number} is out of bounds for an array of dimension {rank}."
         remedy = f"Use an axis from {-rank} to {rank - 1}." if rank else "A scalar has no axes."

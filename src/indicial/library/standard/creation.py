@@ -23,7 +23,7 @@ from indicial.library.standard.arguments import (
     shape_of,
 )
 from indicial.library.standard.dtypes import astype
-from indicial.library.standard.shapes import broadcast_to, reshape
+from indicial.library.standard.shapes import broadcast_to, reshape, with_rank
 from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
 
@@ -59,8 +59,7 @@ def asarray(
 def array(obj: Any, /, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Array:
     """`asarray`, but a copy by default, with axes added in front to make at least `ndmin`."""
     result = asarray(obj, dtype, copy=copy)
-    missing = ndmin - result.ndim
-    return reshape(result, (1,) * missing + result.shape) if missing > 0 else result
+    return with_rank(result, ndmin) if ndmin > result.ndim else result
 
 
 def copy(x: Any, /) -> Array:

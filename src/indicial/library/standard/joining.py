@@ -128,6 +128,15 @@ _PADDINGS: dict[str, Callable[[Expr, int], Expr]] = {
 }
 
 
+def margins(widths: Any, rank: int) -> list[Shape]:
+    """A pair (before, after) for each axis, from one number, a pair, pairs, or a dict by axis."""
+    if isinstance(widths, dict):
+        given = {axis_of(axis, rank): margins(pair, 1)[0] for axis, pair in widths.items()}
+        return [given.get(axis, (0, 0)) for axis in range(rank)]
+    pairs = broadcast_to(numbers_for_shape(widths, "pad"), (rank, 2))
+    return list(map(shape_of, numbers_for_shape(pairs, "pad")))
+
+
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
     """`x` with elements added before and after each axis.
 
@@ -138,8 +147,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     if constant_values is not None and mode != "constant":
         raise error(ValueError, f"The mode {mode!r} takes no `constant_values`.", "Leave them out.")
     value = value_of(x)
-    pairs = (len(value.shape), 2)
-    widths = [shape_of(w) for w in np.broadcast_to(numbers_for_shape(pad_width, "pad"), pairs)]
+    widths = margins(pad_width, len(value.shape))
     shape = shape_of([n + sum(width) for n, width in zip(value.shape, widths, strict=True)])
     inner = [i - before for i, (before, _) in zip(maps.axes(shape), widths, strict=True)]
     if mode != "constant" and any(m and not n for n, m in zip(value.shape, shape, strict=True)):
@@ -148,7 +156,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     indices = tuple(_PADDINGS[mode](i, n) if n else i for i, n in zip(inner, value.shape))
     result = wrap(indexing.gather(value, IndexMap(shape, indices)))
     if constant_values is not None:
-        fills = broadcast_to(wrap(converted(constant_values, value.dtype)), pairs)
+        fills = broadcast_to(wrap(converted(constant_values, value.dtype)), (len(shape), 2))
         for k, (i, n) in enumerate(zip(inner, value.shape)):  # A later axis takes the corners.
             for side, outside in enumerate((ex.less(i, 0), ex.less(n - 1, i))):
                 if outside != ex.ZERO:

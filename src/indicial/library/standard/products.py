@@ -1,8 +1,6 @@
-"""Sums of products: `einsum`, and the matrix and vector products that are cases of it."""
+"""Sums of products over named axes, and the matrix and vector products that are cases of them."""
 
 import operator
-import string
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -21,10 +19,9 @@ from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
 from indicial.primitives.reduction import Labels, contract, reduce
 
-__all__ = ["dot", "einsum", "matmul", "outer", "tensordot", "vecdot"]
+__all__ = ["dot", "matmul", "outer", "tensordot", "vecdot"]
 
 Names: TypeAlias = Sequence[Hashable]
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
 class _Factor(NamedTuple):
@@ -66,25 +63,20 @@ def _sizes(shapes: Sequence[Shape], inputs: Sequence[Names]) -> dict[Hashable, i
     """Each name's size. An axis of size 1 stretches to match one in another operand."""
     sizes: dict[Hashable, int] = {}
     for shape, names in zip(shapes, inputs, strict=True):
-        own: dict[Hashable, int] = {}
         for name, size in zip(names, shape, strict=True):
-            other = own.setdefault(name, size)
-            if other == size and size != 1 and sizes.get(name, 1) != 1:
-                other = sizes[name]
-            if other != size:
-                axis = f"The index `{name}`" if isinstance(name, str) else "A broadcast axis"
-                given = " and ".join(map(str, shapes))
-                cause = f"{axis} has the sizes {other} and {size}, in operands of shape {given}."
-                raise error(ShapeError, cause, "Give axes that are matched the same size.")
             if sizes.get(name, 1) == 1:
                 sizes[name] = size
+            elif size not in (1, sizes[name]):
+                given = " and ".join(map(str, shapes))
+                cause = f"Axes of size {sizes[name]} and {size} meet, in a product of {given}."
+                raise error(ShapeError, cause, "Give the axes that broadcast one size, or size 1.")
     return sizes
 
 
 def sum_of_products(
     arrays: Sequence[Array], inputs: Sequence[Names], output: Names, dtype: Any = None
 ) -> Array:
-    """`einsum`, with any hashable names for the axes of each operand and of the result."""
+    """`einsum`'s work. Each operand, and the result, has a distinct name for each of its axes."""
     named = _sizes([x.shape for x in arrays], inputs)
     number, sizes = {name: k for k, name in enumerate(named)}, tuple(named.values())
     dtype = dtype_of(dtype, result_type(*arrays))
@@ -92,7 +84,7 @@ def sum_of_products(
     factors = []
     for x, names in zip(arrays, inputs, strict=True):
         own = [number[name] if n == named[name] else None for name, n in zip(names, x.shape)]
-        labels = tuple(dict.fromkeys(k for k in own if k is not None))
+        labels = tuple(k for k in own if k is not None)
         value = el.cast(converted(x, dtype), working)
         factors.append(_Factor(_arranged(value, own, labels, sizes), labels))
     result = tuple(number[name] for name in output)
@@ -106,53 +98,6 @@ def sum_of_products(
             product = _multiplied(product, factor, labels, sizes)
         factors.append(product)
     return wrap(el.cast(_arranged(*factors[0].summed_to(set(result)), result, sizes), dtype))
-
-
-def _bad_spec(spec: str, cause: str) -> Exception:
-    remedy = 'Write a letter for each axis, or `...` for several, as in "...ij,...jk->...ik".'
-    return error(ShapeError, f"In the spec {spec!r}, {cause}.", remedy)
-
-
-def _names(spec: str, term: str, rank: int) -> list[Hashable]:
-    """A term's letters. The axes of its `...` are numbered from the last, to broadcast."""
-    before, dots, after = term.partition("...")
-    if not set(before + after) <= set(_LETTERS):
-        raise _bad_spec(spec, f"{term!r} holds more than letters and one `...`")
-    unnamed = rank - len(before + after)
-    if unnamed < 0 or (unnamed and not dots):
-        raise _bad_spec(spec, f"{term!r} stands for {rank} axes")
-    return [*before, *range(-unnamed, 0), *after]
-
-
-def parsed_spec(spec: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], list[Hashable]]:
-    left, arrow, right = spec.replace(" ", "").partition("->")
-    terms = left.split(",")
-    if len(terms) != len(ranks):
-        raise _bad_spec(spec, f"there are {len(terms)} terms for {len(ranks)} operands")
-    inputs = [_names(spec, term, rank) for term, rank in zip(terms, ranks, strict=True)]
-    counts = Counter(name for names in inputs for name in names)
-    if not arrow:
-        right = "..." + "".join(letter for letter in _LETTERS if counts[letter] == 1)
-    unnamed = sum(isinstance(name, int) for name in counts)
-    output = _names(spec, right, len(right.replace("...", "")) + unnamed)
-    if len(set(output)) < len(output) or not set(output) <= set(counts):
-        raise _bad_spec(spec, "the result repeats a letter, or has one that no operand has")
-    return inputs, output
-
-
-def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any = True) -> Array:
-    """A sum of products, from one of NumPy's specs such as "ij,jk->ik", or its lists of axes.
-
-    Three or more operands are always multiplied in a cheap order, whatever `optimize` is.
-    """
-    if not isinstance(subscripts, str):
-        given = (subscripts, *operands)
-        lists = given[1::2] + given[-1:] * (len(given) % 2)
-        terms = ["".join("..." if k is ... else _LETTERS[k] for k in axes) for axes in lists]
-        operands = given[:-1:2]
-        subscripts = "->".join([",".join(terms[: len(operands)]), *terms[len(operands) :]])
-    arrays = [as_array(x) for x in operands]
-    return sum_of_products(arrays, *parsed_spec(subscripts, [x.ndim for x in arrays]), dtype)
 
 
 def _check_summed(name: str, a: Array, b: Array, of_a: Sequence[int], of_b: Sequence[int]) -> None:
@@ -170,7 +115,8 @@ def matmul(x1: Any, x2: Any, /) -> Array:
     a, b = as_array(x1), as_array(x2)
     _check_summed("matmul", a, b, [-1], [-min(b.ndim, 2)])
     rows, columns = "i" * (a.ndim > 1), "j" * (b.ndim > 1)
-    return einsum(f"...{rows}k,...k{columns}->...{rows}{columns}", a, b)
+    inputs = [[*range(2 - a.ndim, 0), *rows, "k"], [*range(2 - b.ndim, 0), "k", *columns]]
+    return sum_of_products([a, b], inputs, [*range(2 - max(a.ndim, b.ndim), 0), *rows, *columns])
 
 
 def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:

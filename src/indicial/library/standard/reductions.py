@@ -99,13 +99,16 @@ def _mean(x: Value, axes: Labels) -> Value:
     return el.divide(reduce(x, axes), _count(x, axes))
 
 
-def _variance(correction: float, ddof: float) -> Rule:
+def lost_freedom(correction: Any, ddof: Any) -> Any:
     if correction and ddof:
         raise error(ValueError, "`correction` and `ddof` are one setting.", "Give one of them.")
+    return correction or ddof
 
+
+def _variance(correction: float, ddof: float) -> Rule:
     def rule(x: Value, axes: Labels) -> Value:
         deviation = el.subtract(x, _spread(_mean(x, axes), x, axes))
-        freedom = builtins.max(_count(x, axes) - float(correction or ddof), 0)
+        freedom = builtins.max(_count(x, axes) - float(lost_freedom(correction, ddof)), 0)
         return el.divide(reduce(el.multiply(deviation, deviation), axes), freedom)
 
     return rule

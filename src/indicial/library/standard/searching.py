@@ -13,22 +13,29 @@ from indicial.index import maps
 from indicial.index.maps import IndexMap
 from indicial.ir.core import Value, concrete
 from indicial.ir.types import FLOAT64, INT64, is_float
-from indicial.library.standard.arguments import axis_of, check_choice, with_size
+from indicial.library.standard.arguments import check_choice, with_size
 from indicial.library.standard.creation import copy, zeros
 from indicial.library.standard.dtypes import astype
 from indicial.library.standard.elementwise import clip, isnan
 from indicial.library.standard.joining import concat
-from indicial.library.standard.shapes import moveaxis, ravel
+from indicial.library.standard.shapes import along, moveaxis
 from indicial.primitives import elementwise as el
 from indicial.primitives import indexing, sorting
+from indicial.primitives.checks import check
 
 __all__ = ["argsort", "interp", "searchsorted", "sort", "take", "take_along_axis", "where"]
 
 
-def _along(x: Any, axis: int | None) -> tuple[Array, int]:
-    """An array and one of its axes. None stands for the flattened array's."""
-    array = ravel(x) if axis is None else as_array(x)
-    return array, axis_of(axis or 0, array.ndim)
+def bounded(index: Array, size: int, mode: str, what: str) -> Array:
+    """An integer brought into `range(size)` by NumPy's `mode`: "raise", "wrap" or "clip"."""
+    check_choice("mode", mode, ("raise", "wrap", "clip"))
+    if index.dtype.kind not in "biu":
+        raise error(TypeError, f"{what} has the dtype {index.dtype}.", "Give integers.")
+    index = astype(index, INT64, copy=False)
+    if mode != "raise":
+        return index % max(size, 1) if mode == "wrap" else clip(index, 0, size - 1)
+    cause, remedy = f"{what} holds {{}}, which is out of range.", f"Keep it from 0 to {size - 1}."
+    return wrap(check(value_of(index), 0, size - 1, ValueError, cause, remedy))
 
 
 def _positions(indices: Any) -> Array:
@@ -45,18 +52,15 @@ def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise
 
     An index out of range raises `IndexError`, unless `mode` is "wrap" or "clip".
     """
-    check_choice("mode", mode, ("raise", "wrap", "clip"))
-    (array, axis), at = _along(x, axis), _positions(indices)
-    if mode != "raise" and (size := array.shape[axis]):
-        at = astype(at, INT64, copy=False)
-        at = at % size if mode == "wrap" else clip(at, 0, size - 1)
+    (array, axis), at = along(x, axis), _positions(indices)
+    at = at if mode == "raise" else bounded(at, array.shape[axis], mode, "An index")
     taken = array[(*[slice(None)] * axis, at)]
     return taken if at.ndim else copy(taken)
 
 
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
     """`out[i, j] = x[i, indices[i, j]]`, and likewise for any axis. The other axes broadcast."""
-    (array, axis), at = _along(x, axis), _positions(indices)
+    (array, axis), at = along(x, axis), _positions(indices)
     if at.ndim != array.ndim:
         cause = f"Indices of shape {at.shape} are given for an array of shape {array.shape}."
         raise error(ShapeError, cause, "Give both the same number of axes.")
@@ -72,7 +76,7 @@ def argsort(
     x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
 ) -> Array:
     """The positions that sort along an axis. It is always stable, and NaN counts as the largest."""
-    array, axis = _along(x, axis)
+    array, axis = along(x, axis)
     order = sorting.argsort(value_of(moveaxis(array, axis, -1)), descending=bool(descending))
     return copy(moveaxis(wrap(order), -1, axis))
 

@@ -52,6 +52,17 @@ def ravel(x: Any, /) -> Array:
     return reshape(x, -1)
 
 
+def along(x: Any, axis: Any) -> tuple[Array, int]:
+    """An array and one of its axes. None stands for the one axis of the flattened array."""
+    array = ravel(x) if axis is None else as_array(x)
+    return array, 0 if axis is None else axis_of(axis, array.ndim)
+
+
+def with_rank(x: Array, rank: int) -> Array:
+    """A view with leading axes added, up to `rank`."""
+    return x[(*[None] * (rank - x.ndim), ...)]
+
+
 def permute_dims(x: Any, /, axes: Sequence[int] | None = None) -> Array:
     """A view whose axis k is `x`'s axis `axes[k]`. By default the axes are reversed."""
     array = as_array(x)
