@@ -46,6 +46,7 @@ class Elements:
 
     def result(self, node: Node, indices: Indices, guards: Indices = ()) -> Scalar:
         code, dtype = self.code, node.outputs[0].dtype
+        code.locations.add(node.location)
         if node.primitive is gather:
             source, *operands = node.inputs
             place, valid = self.follow(node.params["map"], operands, indices)

@@ -198,6 +198,7 @@ class For:
     limit: Expr | None = None
     lanes: int = 1
     tasks: int = 1
+    takes_turns: bool = False  # Its steps are uneven, so the tasks take them in turn.
     settled: bool = False  # Its lanes are chosen, and those of the loops inside.
     locations: tuple[Location, ...] = ()
 
@@ -297,6 +298,11 @@ def summary(item: Item) -> Summary:
         swapped = [buffer for pair in item.swaps for buffer in pair]
         reads, writes = reads.union(swapped, filter(None, [item.go])), writes.union(swapped)
     return Summary(reads, writes)
+
+
+def touched(item: Item) -> frozenset[Buffer]:
+    reads, writes = summary(item)
+    return reads | writes
 
 
 def work(item: Item) -> float:

@@ -71,7 +71,7 @@ class Arranger:
             for store, usage in stores
             if not usage.slicings and not (store.unique and writers[store.buffer] == 1)
         ]
-        locations = tuple(dict.fromkeys(s.location for s in group.statements if s.location))
+        locations = tuple(dict.fromkeys(x for s in group.statements for x in s.locations))
 
         def loop(name: int, size: int, body: Block) -> For:
             shared = {store.buffer: store.combiner or "" for store in meeting}

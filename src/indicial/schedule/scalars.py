@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from indicial.errors import Location
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.index.expr import ZERO, Expr
@@ -59,6 +60,7 @@ class _Level:
 
     block: Block
     written: frozenset[Buffer] | None
+    repeats: bool = False
     known: dict[Hashable, Register] = field(default_factory=dict)
     contents: dict[Buffer, dict[tuple[Indices, Indices], Scalar]] = field(default_factory=dict)
     changed: set[Buffer] = field(default_factory=set)  # Of these, outer levels know nothing.
@@ -69,6 +71,7 @@ class Code:
         self._levels = [_Level(Block(), None)]
         self._depth: dict[int, int] = {}  # The level at which each name is defined.
         self._made: dict[int, Let | Index] = {}
+        self.locations: set[Location] = set()  # Of the inlined nodes.
 
     @property
     def block(self) -> Block:
@@ -78,7 +81,7 @@ class Code:
     def nested(
         self, written: frozenset[Buffer] | None, counter: int | None = None
     ) -> Iterator[Block]:
-        self._levels.append(_Level(Block(), written))
+        self._levels.append(_Level(Block(), written, counter is not None))
         if counter is not None:
             self._depth[counter] = len(self._levels) - 1
         yield self.block
@@ -211,7 +214,8 @@ class Code:
         for level in reversed(self._levels):
             if (found := level.contents.get(buffer, {}).get((indices, guards))) is not None:
                 return found
-            if buffer in level.changed or buffer in (level.written or ()):
+            may_change = level.repeats if level.written is None else buffer in level.written
+            if may_change or buffer in level.changed:
                 break
         return None
 

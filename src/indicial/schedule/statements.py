@@ -54,6 +54,11 @@ class Statement:
     body: list[Item]
     location: Location | None
     product: Product | None = None
+    inlined: tuple[Location, ...] = ()  # The lines of the work that is done on the spot.
+
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        return tuple(filter(None, (self.location, *self.inlined)))
 
     @cached_property
     def accesses(self) -> list[Access]:
@@ -125,7 +130,7 @@ def statement(
     if not (items and isinstance(items[-1], Store | Check)):
         return []
     axes = {name: size for name, size in zip(names, shape, strict=True) if size > 1}
-    return [Statement(axes, fuse_multiply_adds(items), location)]
+    return [Statement(axes, fuse_multiply_adds(items), location, inlined=(*code.locations,))]
 
 
 def fill(buffer: Buffer, value: Scalar, location: Location | None = None) -> list[Statement]:

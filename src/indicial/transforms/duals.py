@@ -59,7 +59,8 @@ class Dual(Tracer):
 
 def prepared(region: Region) -> Region:
     """The form that differentiates well: no `build`, and sums of products found."""
-    return region.derive("prepared", lambda: simplify(vectorise(region), rounds=1))
+    log = state.log
+    return region.derive(("prepared", log), lambda: simplify(vectorise(region, log), log, rounds=1))
 
 
 def has_tangent(tangents: Sequence[Tangent]) -> Flags:

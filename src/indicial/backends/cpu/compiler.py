@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from indicial.backends.cpu import runtime
-from indicial.backends.cpu.emit import Program
+from indicial.backends.cpu.emit import emit
 from indicial.backends.cpu.runtime import ArrayParameter, Parameter, Result
 from indicial.backends.pipeline import Options, optimise
 from indicial.ir.core import Region
@@ -33,8 +33,7 @@ class Compiled:
         )
         self.region = optimise(region, options, log)
         self.schedule = schedule(self.region, target, updated)
-        self.program = Program(host.vector_bytes)
-        self.program.write_main(self.schedule.main)
+        self.program = emit(self.schedule.main, host.vector_bytes)
 
     @property
     def source(self) -> str:

@@ -141,11 +141,11 @@ class Registers:
         """Whether all hold, or None if there are none."""
         total = None
         for e in sorted(conditions, key=self.varies):
-            own = self._test(e, lane if self.varies(e) else None)
+            own = self.test(e, lane if self.varies(e) else None)
             total = own if total is None else self._binary("and", total, own)
         return total
 
-    def _test(self, e: Expr, lane: int | None) -> Operand:
+    def test(self, e: Expr, lane: int | None = None) -> Operand:
         def make() -> Operand:
             atom = e.atom
             if isinstance(atom, Variable) and self.values[atom.name].dtype == BOOL:
@@ -155,7 +155,7 @@ class Registers:
                 a, b = self._arguments(atom, lane)
                 return self._binary("icmp ult" if atom.op == "within" else "icmp slt", a, b)
             if (opposite := 1 - e).atom is not None:
-                return self._binary("xor", self._test(opposite, lane), constant(True, BOOL))
+                return self._binary("xor", self.test(opposite, lane), constant(True, BOOL))
             return self._binary("icmp ne", self.index(e, lane, INT32), _integer(0, INT32))
 
         return self.shared((e, lane, BOOL), make)
@@ -185,7 +185,7 @@ class Registers:
 
     def _apply(self, atom: Apply, lane: int | None) -> Operand:
         if atom.op in ("within", "less"):
-            return self._test(Expr(0, [(atom, 1)]), lane)
+            return self.test(Expr(0, [(atom, 1)]), lane)
         a, b = self._arguments(atom, lane)
         binary, zero, size = self._binary, _integer(0, a.dtype), atom.b.constant
 

@@ -1,0 +1,125 @@
+"""Writes checks, branches, users' loops, calls and the growth of tapes."""
+
+from indicial.backends.cpu.assembly import Operand, constant
+from indicial.backends.cpu.memory import Place
+from indicial.backends.cpu.routines import emit_routine
+from indicial.backends.cpu.writer import POLLED_WORK, Callee, Writer
+from indicial.index.expr import INT_MIN, ZERO
+from indicial.ir.types import BOOL, INT64
+from indicial.schedule.loops import Branch, Call, Check, Procedure, Repeat, Reserve, work
+
+
+def write_check(w: Writer, check: Check) -> None:
+    registers, operate = w.registers, w.registers.operate
+    value, tests = registers.index(check.value), []
+    if check.value.lo < check.lo:
+        tests.append(operate("less", [value, constant(check.lo, INT64)], BOOL))
+    if check.value.hi > check.hi:
+        tests.append(operate("less", [constant(check.hi, INT64), value], BOOL))
+    outside = tests[0] if len(tests) == 1 else operate("bitwise_or", tests)
+    failed = operate("bitwise_and", [outside, registers.scalar(check.active)])
+    w.program.failures.append(check.failure)
+    with w.when(w.memory.any_lane(failed), rare=True):
+        culprits = operate("where", [failed, value, constant(INT_MIN, INT64)])
+        number = f"i64 {len(w.program.failures)}"
+        w.code.call("void", "ix_fail", ["ptr %frame", number, registers.fold(culprits, "maximum")])
+        w.leave()
+
+
+def write_branch(w: Writer, branch: Branch) -> None:
+    code, test = w.code, w.registers.scalar(branch.test)
+    labels, after = (code.fresh("if"), code.fresh("else")), code.fresh("after")
+    code.do(f"br {test}, label %{labels[0]}, label %{labels[1]}")
+    for label, block in zip(labels, (branch.if_true, branch.if_false), strict=True):
+        code.start(label)
+        with w.registers.scope():
+            w.block(block)
+        code.do(f"br label %{after}")
+    code.start(after)
+
+
+def write_repeat(w: Writer, loop: Repeat) -> None:
+    code, memory, done = w.code, w.memory, w.code.fresh("done")
+    homes = {b: (memory.places[b], memory.base(b)) for pair in loop.swaps for b in pair}
+    for buffer, (_, pointer) in homes.items():
+        memory.places[buffer] = Place(code.slot("ptr"), moves=True)
+        code.do(f"store ptr {pointer}, ptr {memory.places[buffer].pointer}")
+    with w.count(0, w.registers.index(loop.limit).name) as counter:
+        if loop.go is not None:
+            proceed = code.fresh("step")
+            code.do(f"br {memory.load(loop.go, (), ())}, label %{proceed}, label %{done}")
+            code.start(proceed)
+        w.registers.values[loop.name] = Operand(counter, INT64)
+        w.block(loop.body)
+        for pair in loop.swaps:
+            for buffer, pointer in zip(pair, [memory.base(b) for b in pair][::-1], strict=True):
+                code.do(f"store ptr {pointer}, ptr {memory.places[buffer].pointer}")
+        if loop.limit.hi * (loop.body.work + 1) > POLLED_WORK:
+            w.poll(loop.body.work)
+    code.do(f"br label %{done}")
+    code.start(done)
+    for carry, _ in loop.swaps:
+        now, home = memory.base(carry), homes[carry][1]
+        with w.when(code.let(f"icmp ne ptr {now}, {home}")):
+            w.copy_bytes(home, now, carry.nbytes % 2**63)
+    memory.places.update((buffer, place) for buffer, (place, _) in homes.items())
+
+
+def write_call(w: Writer, call: Call) -> None:
+    program, buffers = w.program, call.operands + call.results
+    pointers = [
+        w.memory.pointer(buffer, buffer.address((*call.indices, *[ZERO] * len(core.shape))))
+        for buffer, core in zip(buffers, call.core(buffers), strict=True)
+    ]
+    if isinstance(call.target, Procedure):
+        if call.target not in program.procedures:
+            program.procedures[call.target] = _write_procedure(w, call.target)
+        callee, pointers = program.procedures[call.target], ["%frame", *pointers]
+    else:
+        types = call.core(call.operands), call.core(call.results)
+        native = emit_routine(program.module, call.target, *types, call.params)
+        program.symbols.update(native.symbols)
+        callee = Callee(native.name, native.scratch_bytes, False)
+    with w.borrowed(callee.scratch_bytes) as scratch:
+        arguments = ", ".join(f"ptr {pointer}" for pointer in (*pointers, scratch))
+        w.code.do(f"call void @{callee.name}({arguments})")
+    if callee.may_fail:
+        w.leave_if_failed()
+    if work(call) > POLLED_WORK / 16:
+        w.poll(work(call))
+
+
+def _write_procedure(caller: Writer, procedure: Procedure) -> Callee:
+    places = {b: Place(f"%p{k}") for k, b in enumerate(procedure.operands + procedure.results)}
+    pointers = ("%frame", *(place.pointer for place in places.values()), "%arena")
+    w = caller.new_function("procedure", ", ".join(f"ptr {pointer}" for pointer in pointers))
+    w.memory.places.update(places)
+    w.block(procedure.body)
+    return w.finish()
+
+
+def write_reserve(w: Writer, item: Reserve) -> None:
+    code, let, memory, tape = w.code, w.code.let, w.memory, item.tape
+    assert tape.length is not None
+    last, rows = w.registers.index(item.last).name, memory.load(tape.length, (), ()).name
+    row_bytes, most = tape.nbytes % 2**63, 2**62 // max(tape.nbytes, 1)
+    with w.when(let(f"icmp sge i64 {last}, {rows}"), rare=True):
+        # A copy is exact, or copying would grow it for ever.
+        spare = 1 if item.source else let(f"add i64 {let(f'ashr i64 {last}, 1')}, 4")
+        fits = let(f"icmp ult i64 {last}, {most // 2}")
+        count = let(f"select i1 {fits}, i64 {let(f'add i64 {last}, {spare}')}, i64 {most}")
+        size, used = (let(f"mul i64 {n}, {row_bytes}") for n in (count, rows))
+        slot = w.program.tapes.setdefault(tape, len(w.program.tapes))
+        never_zero = let(f"or i64 {size}, 1")
+        pointer = code.call("ptr", "ix_tape", ["ptr %frame", f"i64 {slot}", f"i64 {never_zero}"])
+        with w.when(let(f"icmp eq ptr {pointer}, null"), rare=True):
+            w.leave()
+        fresh = let(f"getelementptr i8, ptr {pointer}, i64 {used}")
+        added = let(f"sub i64 {size}, {used}")
+        arguments = [f"ptr {fresh}", "i8 0", f"i64 {added}", "i1 false"]
+        code.call("void", "llvm.memset.p0.i64", arguments)
+        code.do(f"store ptr {pointer}, ptr {memory.places[tape].pointer}")
+        memory.store(tape.length, (), (), Operand(count, INT64))
+    if item.source is not None:
+        size = let(f"mul i64 {let(f'add i64 {last}, 1')}, {row_bytes}")
+        w.copy_bytes(memory.base(tape), memory.base(item.source), size)

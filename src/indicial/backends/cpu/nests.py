@@ -1,0 +1,174 @@
+"""Writes `For` loops: in vectors, with their sums in registers, and shared among threads."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from indicial.backends.cpu.assembly import Operand, constant
+from indicial.backends.cpu.memory import Place, padded
+from indicial.backends.cpu.registers import Lanes
+from indicial.backends.cpu.writer import POLLED_WORK, Writer
+from indicial.ir.types import INT64, Type, is_float
+from indicial.primitives.reduction import neutral
+from indicial.schedule.accumulators import Sum, accumulators
+from indicial.schedule.loops import Buffer, For, Store, free_names, touched, work
+from indicial.schedule.threads import whole_buffer_loops
+
+OUTLINED_WORK = 4000  # A nest this large is a function of its own, which compiles faster.
+# A long sum is a tree with this many terms at each node, which keeps it accurate.
+SUMMED_AT_ONCE = 32
+Bound = str | int
+
+
+def write_for(w: Writer, loop: For) -> None:
+    is_outermost = not (w.in_nest or w.sums or w.registers.lanes.width > 1)
+    if loop.tasks > 1 or (is_outermost and work(loop) >= OUTLINED_WORK):
+        _write_outlined(w, loop)
+    else:
+        _write_range(w, loop, 0, _stop(w, loop), loop.lanes)
+
+
+def _stop(w: Writer, loop: For) -> Bound:
+    return loop.size if loop.limit is None else w.registers.index(loop.limit).name
+
+
+def _write_range(w: Writer, loop: For, start: Bound, stop: Bound, step: int) -> None:
+    registers, sums, outer = w.registers, accumulators(loop), w.registers.lanes
+    lanes = outer if loop.lanes == 1 else Lanes(loop.name, loop.lanes, min(loop.size, loop.lanes))
+    rounds = any(total.combiner == "add" and is_float(total.buffer.dtype) for total in sums)
+    # A product's loop over terms is serial, and short enough already.
+    is_tree, span = rounds and not (loop.serial and loop.settled), loop.size // loop.tasks
+    if loop.takes_turns:
+        span = loop.size
+
+    def level(start: Bound, stop: Bound, span: int, lanes_after: Lanes) -> None:
+        stride = step
+        while is_tree and span > stride * SUMMED_AT_ONCE * (4 if stride == step else 1):
+            stride *= SUMMED_AT_ONCE
+        with _summing(w, sums, lanes, lanes_after), counting(start, stop, stride) as counter:
+            if stride == step:
+                one_step(counter)
+            else:
+                end = Operand(w.code.let(f"add i64 {counter}, {stride}"), INT64)
+                end = registers.operate("minimum", [end, Operand(str(stop), INT64)])
+                level(counter, end.name, stride, lanes)
+
+    @contextmanager
+    def counting(start: Bound, stop: Bound, stride: int) -> Iterator[str]:
+        if loop.size > loop.lanes or loop.limit is not None:
+            with w.count(start, stop, stride) as counter:
+                yield counter
+        else:
+            with registers.scope():
+                yield "0"
+
+    def one_step(counter: str) -> None:
+        registers.values[loop.name], registers.lanes = Operand(counter, INT64), lanes
+        w.block(loop.body)
+        if work(loop) > 64 * POLLED_WORK and loop.body.work > 200:
+            w.poll(loop.body.work * loop.lanes)
+
+    level(start, stop, span, outer)
+
+
+@contextmanager
+def _summing(w: Writer, sums: dict[Sum, list[Store]], lanes: Lanes, after: Lanes) -> Iterator[None]:
+    """Sends the stores to new accumulators, and then adds those to where the stores went before."""
+    memory, before, slots = w.memory, w.sums, {}
+    for total in sums:
+        dtype = total.buffer.dtype
+        slots[total] = w.code.slot(memory.stored_type(dtype, lanes.width), 64)
+        memory.write(slots[total], constant(neutral(total.combiner, dtype), dtype, lanes.width))
+    w.sums = before | {s: (total, slots[total]) for total, stores in sums.items() for s in stores}
+    yield
+    for total, (first, *_) in sums.items():
+        w.registers.lanes = lanes
+        value = memory.read(slots[total], total.buffer.dtype, lanes.width)
+        value = value if lanes == after else memory.across_lanes(value, total.combiner)
+        w.registers.lanes, flush = after, replace(first, guards=total.guards, scale=None)
+        w.sums = {flush: before[first]} if first in before else {}
+        w.store(flush, value)
+    w.registers.lanes, w.sums = after, before
+
+
+def _write_outlined(w: Writer, loop: For) -> None:
+    """Runs a nest in a function of its own, once for each task."""
+    code, tasks = w.code, loop.tasks
+    buffers, names = sorted(touched(loop), key=hash), sorted(free_names(loop))
+    values = [w.registers.values[name] for name in names]
+    private = sorted(loop.shared, key=hash) if tasks > 1 else []
+    types = ["ptr", "ptr", "i64", *["ptr"] * len(buffers), *(value.type for value in values)]
+    record = "{" + ", ".join(types) + "}"
+
+    def field(writer: Writer, pointer: str, k: int) -> str:
+        return writer.code.let(f"getelementptr {record}, ptr {pointer}, i32 0, i32 {k}")
+
+    task = w.new_function("nest", "ptr %shared, i64 %task")
+    task.in_nest, let = True, task.code.let
+    task.code.do("%frame = load ptr, ptr %shared")
+    _, arenas, arena_bytes, *loaded = (
+        let(f"load {type_}, ptr {field(task, '%shared', k)}") for k, type_ in enumerate(types)
+    )
+    offset = let(f"mul i64 %task, {arena_bytes}")
+    task.code.do(f"%arena = getelementptr i8, ptr {arenas}, i64 {offset}")
+    task.memory.places.update(zip(buffers, map(Place, loaded), strict=False))
+    for name, value, register in zip(names, values, loaded[len(buffers) :], strict=True):
+        task.registers.values[name] = value._replace(name=register)
+    offsets = _write_share(task, loop, private)
+    callee = task.finish()
+    size = padded(callee.scratch_bytes)
+
+    with w.borrowed(size * tasks) as arenas:
+        shared = code.slot(record)
+        given = ["%frame", arenas, size % 2**63, *map(w.memory.base, buffers)]
+        for k, argument in enumerate([*given, *(value.name for value in values)]):
+            code.do(f"store {types[k]} {argument}, ptr {field(w, shared, k)}")
+        if tasks == 1:
+            code.do(f"call void @{task.name}(ptr {shared}, i64 0)")
+        else:
+            code.call("void", "ix_parallel", [f"ptr @{task.name}", f"ptr {shared}", f"i64 {tasks}"])
+        if callee.may_fail:
+            w.leave_if_failed()
+        for buffer, place in zip(private, offsets, strict=True):
+            with w.count(1, tasks) as other:
+                start = code.let(f"add i64 {code.let(f'mul i64 {other}, {size % 2**63}')}, {place}")
+                copy = code.let(f"getelementptr i8, ptr {arenas}, i64 {start}")
+                _write_merge(w, buffer, loop.shared[buffer], w.memory.base(buffer), copy)
+
+
+def _write_share(w: Writer, loop: For, private: Sequence[Buffer]) -> list[int]:
+    """One task's steps. Returns where its private copies are in its scratch."""
+    let, tasks, lanes = w.code.let, loop.tasks, loop.lanes
+    offsets = [w.arena.take(buffer, buffer.nbytes) % 2**63 for buffer in private]
+    is_later = let("icmp ne i64 %task, 0")
+    for buffer, offset in zip(private, offsets, strict=True):
+        copy = w.scratch(offset)
+        with w.when(is_later):
+            _write_merge(w, buffer, loop.shared[buffer], copy, None)
+        own = let(f"select i1 {is_later}, ptr {copy}, ptr {w.memory.base(buffer)}")
+        w.memory.places[buffer] = Place(own)
+
+    def share(k: str) -> str:
+        steps = let(f"udiv i64 {let(f'mul i64 {k}, {loop.size // lanes}')}, {tasks}")
+        return let(f"mul i64 {steps}, {lanes}")
+
+    if tasks == 1:
+        _write_range(w, loop, 0, _stop(w, loop), lanes)
+    elif loop.takes_turns:
+        _write_range(w, loop, let(f"mul i64 %task, {lanes}"), loop.size, tasks * lanes)
+    else:
+        _write_range(w, loop, share("%task"), share(let("add i64 %task, 1")), lanes)
+    return offsets
+
+
+def _write_merge(w: Writer, like: Buffer, combiner: str, target: str, source: str | None) -> None:
+    """Combines `source` into `target`, or sets that to the neutral element."""
+
+    def flat(pointer: str) -> Buffer:
+        buffer = Buffer(Type(like.dtype, (like.size,)))
+        w.memory.places[buffer] = Place(pointer)
+        return buffer
+
+    other = None if source is None else flat(source)
+    for loop in whole_buffer_loops(flat(target), other, combiner, w.program.vector_bytes):
+        _write_range(w, loop, 0, loop.size, loop.lanes)
