@@ -65,13 +65,14 @@ class Listing:
     def declare(self, buffers: Iterable[Buffer]) -> str:
         return ", ".join(f"{self.name(buffer)}: {buffer.type}" for buffer in buffers)
 
-    def lines(self, titles: dict[Item, str] | None = None) -> list[str]:
+    def lines(self, titles: dict[Item, str]) -> list[str]:
         """Every procedure. An instruction that has a title gets it as a comment above it."""
         lines = []
         for procedure in self.procedures:
             head = f"def {self.name(procedure, 'function')}({self.declare(procedure.operands)})"
-            lines.append(f"{head} -> ({self.declare(procedure.results)}):")
-            lines += self._indented(procedure.body, titles or {})
+            lines += [f"{head}:", *(f"    {self.declare([x])}" for x in procedure.results)]
+            lines += self._indented(procedure.body, titles)
+            lines.append(f"    return {', '.join(map(self.name, procedure.results))}".rstrip())
         return lines
 
     def _indented(self, block: Block, titles: dict[Item, str]) -> list[str]:

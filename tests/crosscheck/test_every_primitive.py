@@ -1,0 +1,134 @@
+"""Every primitive, through every pipeline. A new one fails the last test until it has a case."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+
+import indicial as ix
+from crosscheck.ways import numbers
+from indicial import primitives
+from indicial.frontend.handle import value_of, wrap
+from indicial.ir.core import Primitive
+from indicial.primitives.elementwise import ELEMENTWISE
+
+BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "invert"]
+WITH_PARAMETERS = ["cast", "where", "integer_power"]  # The other cases have these.
+REAL = sorted(set(ELEMENTWISE) - {*BITWISE, *WITH_PARAMETERS})
+GROUPS = 4  # Several share a program, since compiling is what takes the time.
+
+
+def elementwise(names, sample):
+    """Applies each primitive to operands of its own, so that a failure names it."""
+
+    def f(operands):
+        return {name: wrap(ELEMENTWISE[name](*map(value_of, operands[name]))) for name in names}
+
+    return f, {
+        name: [sample(name, k) for k, _ in enumerate(ELEMENTWISE[name].slopes)] for name in names
+    }
+
+
+def real_operand(name, position):
+    """Of either sign where the domain allows it."""
+    x = 0.9 * numbers(3, seed=position)
+    if name in ("sqrt", "log", "log2", "log10", "arccosh") or (name, position) == ("power", 0):
+        return np.abs(x) + 1.1
+    return x if name in ("arcsin", "arccos", "arctanh", "log1p") else 3 * x
+
+
+def integer_operand(name, position):
+    return np.array([[7, -5, 0], [2, 3, 1]][position], np.int32)
+
+
+def indexing(x, picks):
+    bins = ix.scatter(ix.build(lambda i: x[picks[i]] ** 3), lambda i: i // 2, 2)
+    best = ix.asarray(x, copy=True)
+    i = ix.indices("i")
+    best[picks[i]].accumulate(ix.maximum, x[i - 1])
+    best[0] = bins[1]
+    return ix.where(best > 0, best, x.astype(np.float32)), bins
+
+
+def reductions(a):
+    return a @ ix.sin(a), a.prod(axis=0), a.max(axis=1), a.min(), (a > 0).any(axis=0)
+
+
+def control(x):
+    def step(state):
+        y = state[1]
+        return state[0] + 1, ix.cond(y[0] > 0, ix.sin, lambda y: y * x, y)
+
+    _, y = ix.while_loop(lambda state: state[0] < 2 + (state[1][1] > 0), step, (0, x))
+    return ix.scan(lambda carry, item: (ix.checkpoint(ix.cos)(carry * item),) * 2, 1.0, y)
+
+
+def loops_of_unknown_length_in_lanes(x):
+    def grow(i):
+        return ix.while_loop(lambda y: y < 3, lambda y: y * y + 0.7, x[i])
+
+    return ix.grad(
+        lambda w: ix.sum(lambda i: grow(i) * ix.fori_loop(0, i, lambda _, v: v * v, w), 3)
+    )(x[0])
+
+
+@ix.custom_vjp
+def cube(x):
+    return x**3
+
+
+cube.defvjp(lambda x: (x**3, x), lambda x, slope: (3 * x**2 * slope,))
+
+
+def ranking(x):
+    return ix.sort(x) * x, ix.top_k(x, 2), ix.cumsum(x * x)
+
+
+def systems(a, b):
+    lower = ix.linalg.cholesky(a @ a.T)
+    return ix.linalg.solve(a, b), ix.linalg.solve_triangular(lower, b, lower=True)
+
+
+def determinants(a):
+    return ix.linalg.det(a), ix.linalg.slogdet(a)
+
+
+def factorisations(a):
+    """Squares, since the signs of the vectors are a convention."""
+    parts = *ix.linalg.eigh(a + a.T), *ix.linalg.qr(a), *ix.linalg.svd(a)
+    return [part**2 for part in parts]
+
+
+SQUARE = numbers(2, 2) + np.diag([2.0, 3.0])
+CASES = {
+    **{f"real{k}": elementwise(REAL[k::GROUPS], real_operand) for k in range(GROUPS)},
+    "integer": elementwise([*BITWISE, "floor_divide", "remainder", "power"], integer_operand),
+    "indexing": (indexing, numbers(4), np.array([2, 0, 2, -1])),
+    "reductions": (reductions, numbers(6, 6)),
+    "control": (control, numbers(2)),
+    "tapes": (loops_of_unknown_length_in_lanes, np.array([0.9, 1.4, 3.5])),
+    "custom": (lambda x: ix.sin(cube(x)), numbers(3)),
+    "ranking": (ranking, numbers(4)),
+    "systems": (systems, SQUARE, numbers(2)),
+    "determinants": (determinants, SQUARE),
+    "factorisations": (factorisations, SQUARE),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_pipeline_agrees(name):
+    assert len(ix.testing.crosscheck(*CASES[name]).variants) >= 20
+
+
+def test_the_cases_hold_every_primitive():
+    found = pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}.")
+    modules = (importlib.import_module(module.name) for module in found)
+    missing = {x for m in modules for x in vars(m).values() if isinstance(x, Primitive)}
+    assert len(missing) > 80
+    for f, *args in CASES.values():
+        program = ix.trace(f, *args)
+        for form in (program, program.vectorize().simplify()):
+            missing -= form._traced.region.primitives
+    # It stands for the tangent of a `custom_vjp`, and so lives only while that is transposed.
+    assert {primitive.name for primitive in missing} == {"pullback"}

@@ -1,0 +1,33 @@
+"""A short, seeded part of `make fuzz`, and the programs that have found faults."""
+
+import pytest
+from hypothesis import given, settings
+
+from crosscheck.fuzz import check_against_loops, check_every_pipeline
+from crosscheck.programs import Case, cases
+
+# Each program was shrunk from one that failed. Its name says what must hold.
+SHRUNK = {
+    "a tiled product keeps every term": """
+def f(x, m, s, k, u):
+    w = ix.build(lambda i, j: m[j % 2, j % 3], (6, 6))
+    return ix.build(lambda i, j: ix.sum(lambda l: w[i, l] * w[l, j], 6), (6, 6)),
+""",
+}
+
+
+@settings(max_examples=30)
+@given(cases())
+def test_generated_programs_mean_their_plain_loops(case):
+    check_against_loops(case)
+
+
+@settings(max_examples=3)
+@given(cases())
+def test_every_pipeline_agrees_on_generated_programs(case):
+    check_every_pipeline(case)
+
+
+@pytest.mark.parametrize("name", SHRUNK)
+def test_shrunk_programs_mean_their_plain_loops(name):
+    check_against_loops(Case(SHRUNK[name], 3, (2, 3), "f8"))
