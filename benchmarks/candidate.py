@@ -3,7 +3,7 @@
 `yardstick/problems.py` defines them.
 """
 
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 
@@ -14,6 +14,7 @@ def gradient(*names):
     """Turns an objective into its gradient with respect to the named inputs."""
 
     def decorate(objective):
+        @wraps(objective)
         def workload(**data):
             def scalar(leaves):
                 return objective(**data | dict(zip(names, leaves)))
