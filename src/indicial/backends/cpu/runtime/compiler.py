@@ -15,6 +15,7 @@ from indicial.backends import cache as disk_cache
 # so LLVM's full pipeline would triple the compile time and gain nothing.
 PASSES = ("always_inliner", "sroa", "simplify_cfg", "global_dead_code_eliminate")
 CODEGEN_LEVEL = 2
+QUICK_LEVEL = 0
 
 # The lock that llvmlite takes for every call, finalisers included. A second lock of our own could
 # be taken in the opposite order. Holding it over `fork` hands the child a consistent LLVM.
@@ -61,7 +62,7 @@ def compile_object(
             module.triple = triple
             module.data_layout = str(machine.target_data)
             module.verify()  # Later stages abort the process on invalid code.
-            _run_passes(module, machine)
+            _run_passes(module, machine, level)
             return bytes(machine.emit_object(module))
 
 
@@ -87,11 +88,12 @@ def target_machine(triple: str, cpu: str, features: str, level: int) -> Any:
     )
 
 
-def _run_passes(module: Any, machine: Any) -> None:
+def _run_passes(module: Any, machine: Any, level: int) -> None:
     manager = llvm.create_new_module_pass_manager()
     try:
         for name in PASSES:
-            getattr(manager, f"add_{name}_pass")()
+            if level != QUICK_LEVEL or name != "simplify_cfg":  # See `oversized` on long blocks.
+                getattr(manager, f"add_{name}_pass")()
         with (
             llvm.create_pipeline_tuning_options(speed_level=0) as options,
             llvm.create_pass_builder(machine, options) as builder,

@@ -9,14 +9,11 @@ from importlib import import_module
 from types import MappingProxyType
 
 from indicial.backends.cpu.assembly import Module
-from indicial.backends.cpu.runtime import blocks, call, frame, pool
-from indicial.backends.cpu.runtime.compiler import LLVM_LOCK, compile_for_host, host
+from indicial.backends.cpu.runtime import blocks, call, frame, oversized, pool
+from indicial.backends.cpu.runtime.compiler import LLVM_LOCK, QUICK_LEVEL, compile_for_host, host
 from indicial.backends.cpu.runtime.loader import Loaded
 
 _SERVICES = ("ix_parallel", "ix_fail", "ix_poll", "ix_tape")
-
-# Optimising the runtime would triple its share of a first call, to save 10 ns on later ones.
-_RUNTIME_CODEGEN_LEVEL = 0
 
 
 class Library:
@@ -28,7 +25,12 @@ class Library:
 
     def __init__(self, source: str, symbols: Mapping[str, int] = MappingProxyType({})) -> None:
         services = {name: runtime().address(name) for name in _SERVICES}
-        self._loaded = Loaded(compile_for_host(source), {**services, **symbols}, ["main"])
+        usual, long = oversized.separate(source)
+        objects = [
+            compile_for_host(usual),
+            *([compile_for_host(long, QUICK_LEVEL)] if long else []),
+        ]
+        self._loaded = Loaded(objects, {**services, **symbols}, ["main"])
         self.main_address = self._loaded.address("main")
 
 
@@ -48,10 +50,11 @@ def runtime() -> Loaded:
 
 @cache
 def _load_runtime() -> Loaded:
-    code = compile_for_host(runtime_source(host().triple), _RUNTIME_CODEGEN_LEVEL)
+    # Optimising the runtime would triple its share of a first call, to save 10 ns on later ones.
+    code = compile_for_host(runtime_source(host().triple), QUICK_LEVEL)
     variables = frame.MAIN_THREAD, blocks.MAX_BYTES_VARIABLE
     exports = *_SERVICES, *variables, "ix_call", "ix_prepare_pool", "ix_forget_workers"
-    loaded = Loaded(code, _numpy_functions(), exports)
+    loaded = Loaded([code], _numpy_functions(), exports)
     loaded.keep_for_ever()  # Workers run its code until the process ends.
 
     if error := ctypes.PYFUNCTYPE(ctypes.c_int)(loaded.address("ix_prepare_pool"))():

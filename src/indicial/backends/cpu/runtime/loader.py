@@ -19,8 +19,12 @@ class Loaded:
     One that is in neither raises `RuntimeError`.
     """
 
-    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(
+        self, objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]
+    ) -> None:
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for code in objects:
+            builder.add_object_img(code)
         for name, address in imports.items():
             builder.import_symbol(name, address)
         for name in exports:
