@@ -12,7 +12,7 @@ from optree import PyTreeSpec
 from indicial.backends.cpu.runtime import get_num_threads
 from indicial.backends.pipeline import Options
 from indicial.errors import error, user_location
-from indicial.frontend import trees
+from indicial.frontend import devices, trees
 from indicial.frontend.execution import Recent, run_eagerly
 from indicial.frontend.handle import as_array, is_traced, is_weak
 from indicial.frontend.scope import current
@@ -72,15 +72,25 @@ class Jitted:
             results = entry(*leaves)
             if results is not NotImplemented:
                 return package(results)
+        if outermost and (gpu := devices.gpu_of(leaves)):
+            traced = self.traced(devices.stand_ins(leaves), structure)
+            if gpu not in traced.on_cards:
+                traced.on_cards[gpu] = devices.OnCard(traced, gpu)
+            self._remember(traced.on_cards[gpu], traced, structure)
+            return traced.package(traced.on_cards[gpu].run(leaves))
         traced = self.traced(leaves, structure)
         if not (outermost and traced.is_closed) or is_traced(leaves):
             return traced.record(leaves, run_eagerly)
         options = Options().with_threads()
-        fast = (traced.entry(options), traced.package, options.threads or 1)
-        self._nested = (*fast, structure)
-        if not kwargs and all(child.is_leaf() for child in structure.child(0).children()):
-            self._flat = fast
+        self._remember(traced.entry(options), traced, structure)
         return traced.run(leaves, options)
+
+    def _remember(self, entry: Callable[..., Any], traced: Traced, structure: PyTreeSpec) -> None:
+        fast = (entry, traced.package, get_num_threads())
+        self._nested = (*fast, structure)
+        args, kwargs = structure.children()
+        if not kwargs.num_children and all(child.is_leaf() for child in args.children()):
+            self._flat = fast
 
     def traced(self, leaves: Sequence[Any], structure: PyTreeSpec) -> Traced:
         signature: list[Hashable] = [structure, *map(_signature, leaves)]
@@ -157,7 +167,8 @@ def jit(
 
     Arrays, NumPy scalars and Python floats are traced. Python ints, bools, strings and None are
     static, as are the arguments listed here. What `fun` captures is fixed when it is traced. If it
-    assigns to an argument, the caller's array is updated in place.
+    assigns to an argument, the caller's array is updated in place. It runs where its arguments
+    are: CUDA arrays, from CuPy or through DLPack, give CuPy arrays.
     """
     if fun is None:
         return functools.partial(

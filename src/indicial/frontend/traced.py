@@ -53,6 +53,10 @@ class Traced:
     `leaves` and `structure` are those of `(args, kwargs)`.
     """
 
+    results: Leaves
+    updated: tuple[int, ...]
+    count: int
+
     def __init__(
         self, function: Callable[..., Any], leaves: Sequence[Any], structure: PyTreeSpec
     ) -> None:
@@ -76,10 +80,11 @@ class Traced:
 
         self.region, self.captured = builder.run(run)
         self._entries: dict[Options, Callable[..., Any]] = {}
-        self._parameters = list(map(_parameter, leaves, self.dynamic))
+        self.on_cards: dict[object, Any] = {}  # What `devices` has compiled, for each GPU.
+        self.parameters = list(map(_parameter, leaves, self.dynamic))
         for k in self.updated:
             position = pick(range(len(leaves)), self.dynamic)[k]
-            self._parameters[position] = ArrayParameter(*type_of(inputs[k]), written=True)
+            self.parameters[position] = ArrayParameter(*type_of(inputs[k]), written=True)
         self.package = self._packager()
 
     def _packager(self) -> Callable[[Sequence[Any]], Any]:
@@ -91,7 +96,7 @@ class Traced:
     def with_region(self, region: Region) -> "Traced":
         """The same function, computed by an equal region."""
         other = copy.copy(self)
-        other.region, other._entries = region, {}
+        other.region, other._entries, other.on_cards = region, {}, {}
         return other
 
     @property
@@ -103,7 +108,7 @@ class Traced:
         if options not in self._entries:
             compiled = Compiled(self.region, options, self.updated)
             constants = [contiguous(x) for x in self.captured if isinstance(x, np.ndarray)]
-            self._entries[options] = compiled.entry(self._parameters, constants)
+            self._entries[options] = compiled.entry(self.parameters, constants)
         return self._entries[options]
 
     def run(self, leaves: Sequence[Any], options: Options) -> Any:
@@ -112,7 +117,7 @@ class Traced:
         _check_assignable(given, self.updated)
         clean = [contiguous(np.asarray(value_of(x))) for x in given]
         results = self.entry(options)(
-            *map(_argument, self._parameters, spread(clean, self.dynamic))
+            *map(_argument, self.parameters, spread(clean, self.dynamic))
         )
         for k in self.updated:
             if not np.may_share_memory(clean[k], np.asarray(given[k]._cell.value)):

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from indicial.backends.cpu.compiler import Compiled
+from indicial.backends.cuda import compiler as cuda
 from indicial.backends.pipeline import Options
 from indicial.errors import error
-from indicial.frontend import trees
+from indicial.frontend import devices, trees
 from indicial.frontend.jit import Jitted
 from indicial.frontend.traced import Traced
 from indicial.inspection.document import Field, Section, as_html, as_text, counted
@@ -36,7 +37,15 @@ def _for_cpu(traced: Traced, options: Options, log: Log) -> _Compilation:
     return _Compilation(made.region, made.schedule, made.program.scratch_bytes, made.source)
 
 
-_TARGETS: dict[str, Callable[[Traced, Options, Log], _Compilation]] = {"cpu": _for_cpu}
+def _for_cuda(traced: Traced, options: Options, log: Log) -> _Compilation:
+    made = cuda.Compiled(traced.region, options, traced.updated, log)
+    return _Compilation(made.region, made.schedule, made.scratch_bytes, made.source)
+
+
+_TARGETS: dict[str, Callable[[Traced, Options, Log], _Compilation]] = {
+    "cpu": _for_cpu,
+    "cuda": _for_cuda,
+}
 
 
 class Explanation:
@@ -68,7 +77,7 @@ class Explanation:
 
     @property
     def source(self) -> str:
-        """The code that the back end compiles: for the CPU, LLVM assembly."""
+        """The code that the back end compiles: for the CPU, LLVM assembly, else CUDA C."""
         return self._made.source
 
     @cached_property
@@ -143,8 +152,8 @@ def explain(
         remedy = f"Pass one of {', '.join(map(repr, _TARGETS))}."
         raise error(ValueError, f"`explain` has no target {target!r}.", remedy)
     fresh = copy.copy(f) if isinstance(f, Jitted) else f  # So that it is traced again.
-    log = Log()
+    log, (leaves, structure) = Log(), trees.flatten((args, kwargs))
     with setting(log=log):  # Derivatives vectorise and simplify bodies as they are traced.
-        traced = Traced(fresh, *trees.flatten((args, kwargs)))
+        traced = Traced(fresh, devices.stand_ins(leaves), structure)
     made = _TARGETS[target](traced, Options(check=True), log)
     return Explanation(getattr(f, "__name__", type(f).__name__), traced, log, made)

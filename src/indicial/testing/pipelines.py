@@ -1,7 +1,9 @@
 """The pipelines, and a runner that shares their common beginnings."""
 
+import os
 from typing import TypeAlias
 
+from indicial.backends.cuda.compiler import first_unsupported
 from indicial.ir.types import NDArray
 from indicial.testing import stages as s
 from indicial.testing.rewrites import interpreted_steps
@@ -20,6 +22,8 @@ def pipelines(subject: Subject) -> list[Pipeline]:
     is_small = interpreted_steps(subject.program.region) <= SLOWEST_IN_PYTHON
     plain = (s.TRACE,) if is_small else bulk
     duals = (*plain, s.IN_PYTHON)
+    on_gpu = os.environ.get("INDICIAL_TEST_GPU") == "1"
+    on_gpu = on_gpu and first_unsupported(subject.program.region) is None
     return [
         (*plain, s.INTERPRET),
         (s.EAGER,),
@@ -44,6 +48,7 @@ def pipelines(subject: Subject) -> list[Pipeline]:
         (*optimised, s.UNFUSED),
         (*optimised, s.FUSED),
         (*optimised, s.THREADED),
+        *[(*optimised, s.GPU), (*optimised, s.GPU_APART)] * on_gpu,
         (s.GRAD, s.JIT),
         # Forward mode.
         (*bulk, s.IN_PYTHON, s.JVP, s.EAGER),

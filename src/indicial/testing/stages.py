@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from indicial.backends.cuda import card
+from indicial.backends.cuda import compiler as cuda
+from indicial.backends.cuda.executor import Executor
 from indicial.backends.pipeline import Options
 from indicial.frontend.execution import run_compiled
 from indicial.frontend.handle import value_of, wrap
@@ -127,6 +130,20 @@ def _compiled(name: str, options: Options) -> Stage:
     return Stage(name, apply)
 
 
+def _on_gpu(name: str, options: Options) -> Stage:
+    def apply(form: Form) -> Form:
+        (region, captured), gpu = form.recorded(), card.card(0)
+        executor = Executor(cuda.Compiled(region, options), gpu)
+
+        def run(args: Sequence[Value]) -> list[Value]:
+            arrays = [gpu.xp.asarray(x, order="C") for x in (*args, *captured)]
+            return [result.get() for result in executor(*arrays)]
+
+        return form.running(run)
+
+    return Stage(name, apply)
+
+
 def _jitted(form: Form) -> Form:
     compiled = jit(lambda *arrays: [wrap(x) for x in form.run([value_of(x) for x in arrays])])
     return form.running(lambda args: list(compiled(*args)))
@@ -202,4 +219,6 @@ FUSED = _compiled("compile fused", Options(simplify=False, threads=1, check=True
 THREADED = _compiled(
     f"compile for {THREADS} threads", Options(simplify=False, threads=THREADS, parallel_work=0)
 )
+GPU = _on_gpu("compile for the GPU", Options(simplify=False))
+GPU_APART = _on_gpu("compile a GPU kernel for each nest", Options(simplify=False, parallel_work=0))
 JIT = Stage("ix.jit", _jitted)

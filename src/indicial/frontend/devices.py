@@ -1,0 +1,119 @@
+"""Calls a traced function on arrays that are on a GPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from indicial.backends.cpu.runtime import ArrayParameter, FloatParameter, StaticParameter
+from indicial.backends.cuda import card
+from indicial.backends.cuda.compiler import Compiled
+from indicial.backends.cuda.executor import Executor
+from indicial.backends.pipeline import Options
+from indicial.errors import error
+from indicial.frontend.execution import contiguous
+from indicial.frontend.handle import Handle, as_array, check_dtype, value_of
+from indicial.frontend.traced import Traced, is_dynamic
+from indicial.ir.core import pick
+
+_CUDA_KINDS = (2, 13)  # DLPack's numbers for CUDA memory, and for managed memory.
+
+
+def _gpu_number(x: Any) -> int | None:
+    if isinstance(x, Handle) or not hasattr(type(x), "__dlpack_device__"):
+        return None
+    kind, number = x.__dlpack_device__()
+    return int(number) if kind in _CUDA_KINDS else None
+
+
+def gpu_of(leaves: Sequence[Any]) -> card.Card | None:
+    """The GPU that the arguments are on. Scalars go wherever the arrays are."""
+    numbers = list(map(_gpu_number, leaves))
+    places = {f"GPU {number}": number for number in numbers if number is not None}
+    if not places:
+        return None
+    others = (x for x, number in zip(leaves, numbers, strict=True) if number is None)
+    on_cpu = any(is_dynamic(x) and as_array(x).shape for x in others)
+    if on_cpu or len(places) > 1:
+        raise error(
+            ValueError,
+            f"The arguments are on different devices: {' and '.join(['the CPU'] * on_cpu + [*places])}.",
+            "Move them to one: `cupy.asarray` copies to the current GPU, and `.get()` to the CPU.",
+        )
+    return card.card(*places.values())
+
+
+def adopted(leaves: Sequence[Any]) -> list[Any]:
+    """With each array that is on a GPU as CuPy's view of it."""
+    return [x if (k := _gpu_number(x)) is None else card.card(k).adopt(x) for x in leaves]
+
+
+def stand_ins(leaves: Sequence[Any]) -> list[Any]:
+    """What to trace with: for an array on a GPU, one like it that takes no memory."""
+    return [
+        x if _gpu_number(x) is None else np.broadcast_to(np.zeros((), check_dtype(x.dtype)), x.shape)
+        for x in adopted(leaves)
+    ]
+
+
+class OnCard:
+    """A traced function, compiled for one GPU."""
+
+    def __init__(self, traced: Traced, gpu: card.Card) -> None:
+        self.gpu, self.dynamic, self.updated = gpu, traced.dynamic, traced.updated
+        self.parameters = traced.parameters
+        with gpu.selected():
+            self.executor = Executor(Compiled(traced.region, Options(), traced.updated), gpu)
+            self.constants = [gpu.xp.asarray(contiguous(np.asarray(x))) for x in traced.captured]
+            gpu.wait()  # Another stream may be the next to read them.
+
+    def __call__(self, *leaves: Any) -> Any:
+        """The quick way, for C-ordered CuPy arrays. It returns NotImplemented for any others."""
+        if len(leaves) != len(self.parameters) or self.updated:
+            return NotImplemented
+        holds, arrays, floats = self.gpu.holds, [], []
+        for x, wanted in zip(leaves, self.parameters, strict=True):
+            if isinstance(wanted, ArrayParameter):
+                if not (holds(x) and x.shape == wanted.shape and x.dtype == wanted.dtype):
+                    return NotImplemented
+                arrays.append(x)
+            elif isinstance(wanted, FloatParameter) and type(x) is float:
+                floats.append(len(arrays))
+                arrays.append(x)
+            elif not (isinstance(wanted, StaticParameter) and _is_same(x, wanted.value)):
+                return NotImplemented
+        with self.gpu.selected():
+            for k in floats:
+                arrays[k] = self.gpu.xp.asarray(arrays[k])
+            return self.executor(*arrays, *self.constants)
+
+    def run(self, leaves: Sequence[Any]) -> list[Any]:
+        """Takes arrays in any layout and from any library, and scalars from the CPU."""
+        xp = self.gpu.xp
+        with self.gpu.selected():
+            given = pick(adopted(leaves), self.dynamic)
+            self._check_assignable(given)
+            moved = (x if _gpu_number(x) is not None else value_of(x) for x in given)
+            clean = [xp.asarray(x, order="C") for x in moved]
+            results = self.executor(*clean, *self.constants)
+            for k in self.updated:
+                if clean[k] is not given[k]:
+                    given[k][...] = clean[k]
+        return results
+
+    def _check_assignable(self, arrays: Sequence[Any]) -> None:
+        shares_memory = self.gpu.xp.shares_memory
+        for k in self.updated:
+            target = arrays[k]
+            if _gpu_number(target) is None:
+                cause = "A jitted function that runs on a GPU assigns to an argument on the CPU."
+                raise error(ValueError, cause, "Move it to the GPU with `cupy.asarray`.")
+            others = (x for j, x in enumerate(arrays) if j != k and _gpu_number(x) is not None)
+            repeats = any(n > 1 and not step for n, step in zip(target.shape, target.strides))
+            if repeats or any(shares_memory(target, x) for x in others):
+                cause = "A jitted function assigns to an argument that overlaps another, or itself."
+                raise error(ValueError, cause, "Pass a copy of one of them.")
+
+
+def _is_same(x: Any, value: Any) -> bool:
+    return x is value or (type(x) is type(value) and type(x) in (int, str) and x == value)
