@@ -1,9 +1,9 @@
 """GradBench's twelve evals, written from their definitions at github.com/gradbench/gradbench.
 
-Where a definition is also the yardstick's, the formula is that of `candidate.py`.
+Where a definition is also the yardstick's, the formula is that of `candidate.py`. Its workloads are
+gradients, and each one's `__wrapped__` is its objective.
 """
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -30,17 +30,12 @@ def reals(given, names):
     return {name: np.array(given[name], float) for name in names.split()}
 
 
-def objective_of(workload):
-    """The scalar function whose gradient a workload of `candidate.py` is."""
-    return inspect.getclosurevars(workload).nonlocals["objective"]
-
-
 def flat(arrays):
     return np.concatenate([np.ravel(array) for array in arrays])
 
 
 def primal_and_gradient(workload):
-    return {"primal": Function(objective_of(workload)), "gradient": Function(workload, flat)}
+    return {"primal": Function(workload.__wrapped__), "gradient": Function(workload, flat)}
 
 
 def square(x):
@@ -53,7 +48,7 @@ def gmm_posterior(**data):
     freedom = d + data["m"] + 1
     wishart = freedom * d * ix.log(data["gamma"] / np.sqrt(2)) - multigammaln(freedom / 2, d)
     gaussian = -d / 2 * np.log(2 * np.pi)
-    return objective_of(candidate.gmm)(**data) + points * gaussian + components * wishart
+    return candidate.gmm.__wrapped__(**data) + points * gaussian + components * wishart
 
 
 def kmeans_cost(points, centroids):
@@ -313,7 +308,7 @@ MODULES = {
     "lstm": Module(
         read_lstm,
         {
-            "objective": Function(objective_of(candidate.lstm)),
+            "objective": Function(candidate.lstm.__wrapped__),
             "jacobian": Function(candidate.lstm, write_lstm),
         },
     ),

@@ -75,6 +75,7 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_contents_list_every_page():
-    contents = ROOT / "docs" / "README.md"
-    assert {page.name for page in PAGES} - {"README.md"} <= set(links(contents))
+def test_the_readme_lists_every_page_and_example():
+    readme, *pages = PAGES
+    listed = {ROOT / link for link in links(readme)}
+    assert {*pages, *(ROOT / "examples").glob("*.py")} <= listed
