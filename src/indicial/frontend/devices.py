@@ -35,9 +35,10 @@ def gpu_of(leaves: Sequence[Any]) -> card.Card | None:
     others = (x for x, number in zip(leaves, numbers, strict=True) if number is None)
     on_cpu = any(is_dynamic(x) and as_array(x).shape for x in others)
     if on_cpu or len(places) > 1:
+        listed = " and ".join(["the CPU"] * on_cpu + [*places])
         raise error(
             ValueError,
-            f"The arguments are on different devices: {' and '.join(['the CPU'] * on_cpu + [*places])}.",
+            f"The arguments are on different devices: {listed}.",
             "Move them to one: `cupy.asarray` copies to the current GPU, and `.get()` to the CPU.",
         )
     return card.card(*places.values())
@@ -51,7 +52,9 @@ def adopted(leaves: Sequence[Any]) -> list[Any]:
 def stand_ins(leaves: Sequence[Any]) -> list[Any]:
     """What to trace with: for an array on a GPU, one like it that takes no memory."""
     return [
-        x if _gpu_number(x) is None else np.broadcast_to(np.zeros((), check_dtype(x.dtype)), x.shape)
+        x
+        if _gpu_number(x) is None
+        else np.broadcast_to(np.zeros((), check_dtype(x.dtype)), x.shape)
         for x in adopted(leaves)
     ]
 
@@ -59,11 +62,11 @@ def stand_ins(leaves: Sequence[Any]) -> list[Any]:
 class OnCard:
     """A traced function, compiled for one GPU."""
 
-    def __init__(self, traced: Traced, gpu: card.Card) -> None:
+    def __init__(self, traced: Traced, gpu: card.Card, options: Options) -> None:
         self.gpu, self.dynamic, self.updated = gpu, traced.dynamic, traced.updated
         self.parameters = traced.parameters
         with gpu.selected():
-            self.executor = Executor(Compiled(traced.region, Options(), traced.updated), gpu)
+            self.executor = Executor(Compiled(traced.region, options, traced.updated), gpu)
             self.constants = [gpu.xp.asarray(contiguous(np.asarray(x))) for x in traced.captured]
             gpu.wait()  # Another stream may be the next to read them.
 

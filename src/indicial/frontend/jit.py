@@ -75,7 +75,7 @@ class Jitted:
         if outermost and (gpu := devices.gpu_of(leaves)):
             traced = self.traced(devices.stand_ins(leaves), structure)
             if gpu not in traced.on_cards:
-                traced.on_cards[gpu] = devices.OnCard(traced, gpu)
+                traced.on_cards[gpu] = devices.OnCard(traced, gpu, Options())
             self._remember(traced.on_cards[gpu], traced, structure)
             return traced.package(traced.on_cards[gpu].run(leaves))
         traced = self.traced(leaves, structure)

@@ -126,18 +126,22 @@ class Writer:
         """A compiler may move a restricted access across a barrier."""
         self.places[buffer] = Place(self.name(buffer.name, "a"))
         restrict = " __restrict__" * (not written or self.team.size == 1)
-        return f"{'const ' * (not written)}{c_type(buffer.dtype)}*{restrict} {self.places[buffer][0]}"
+        return (
+            f"{'const ' * (not written)}{c_type(buffer.dtype)}*{restrict} {self.places[buffer][0]}"
+        )
 
     def grid(self, loop: For) -> None:
         (size, block, stride), teams = self.team, self.team.per_block
-        kind, step = _counter_type(loop.size), self.name(loop.name, "i")
+        kind, step = _counter_type(loop.size), self.name(loop.name, "k")
         start, jump = (f"{kind}({x}.x) * {teams}" for x in ("blockIdx", "gridDim"))
         if size == 1:
             with self.count(kind, step, f"{start} + threadIdx.x", loop.size, jump):
                 self.block(loop.body)
             return
         team = f"threadIdx.x % {stride}" if stride > 1 else f"threadIdx.x / {size}"
-        self.declarations.append(f"const i32 team = {team}, lane = threadIdx.x / {stride} % {size};")
+        self.declarations.append(
+            f"const i32 team = {team}, lane = threadIdx.x / {stride} % {size};"
+        )
         if size * stride > WARP:
             self.declarations.append(f"__shared__ u64 exchange[{block}];")
         with self.count(kind, "first", start, loop.size, jump):
@@ -286,7 +290,7 @@ class Writer:
         stop = item.size if item.limit is None else self.index(item.limit)
         if item.body.length == len(item.body.items) <= UNROLLED_LENGTH and item.size > 4 * step:
             self.do(f"#pragma unroll {8 if item.body.work <= UNROLLED_LENGTH / 2 else 4}")
-        with self.count(_counter_type(item.size), self.name(item.name, "i"), start, stop, step):
+        with self.count(_counter_type(item.size), self.name(item.name, "k"), start, stop, step):
             self.block(item.body)
         self.sums = outer
         return kept

@@ -174,7 +174,8 @@ class _Run:
     def repeat(self, item: Repeat) -> None:
         addresses = self.addresses
         homes = [addresses[carry] for carry, _ in item.swaps]
-        for self.values[item.name] in range(ex.evaluate(item.limit, self.values)):
+        for step in range(ex.evaluate(item.limit, self.values)):
+            self.values[item.name] = step
             if item.go is not None and not self.fetch(item.go):
                 break
             self.block(item.body)

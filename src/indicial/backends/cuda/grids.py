@@ -26,7 +26,6 @@ from indicial.schedule.loops import (
     blocks,
     free_names,
     fresh_name,
-    summary,
     work,
 )
 from indicial.schedule.rewrite import rewrite
@@ -208,8 +207,8 @@ def _merged(target: Buffer, parts: Buffer, combiner: str) -> For:
 
 def batched(loop: Repeat) -> Block | None:
     """A user's loop inside a loop over its batch, if each step keeps to slices along that."""
-    nests = [item for item in spliced(loop.body).items]
-    locals_ = spliced(loop.body).locals
+    whole = spliced(loop.body)
+    nests = whole.items
     fors = [nest for nest in nests if isinstance(nest, For) and not nest.serial and not nest.limit]
     if loop.go is not None or len(fors) < len(nests) or len({nest.size for nest in fors}) != 1:
         return None
@@ -233,7 +232,7 @@ def batched(loop: Repeat) -> Block | None:
         body.items.append(_copying_slice(carry, spare, dim, lane))
     steps = replace(loop, body=Block(body.items), swaps=[])
     places = tuple(dict.fromkeys(place for nest in fors for place in nest.locations))
-    return Block([For(name, size, Block([steps]), locations=places)], locals_)
+    return Block([For(name, size, Block([steps]), locations=places)], whole.locals)
 
 
 def _copying_slice(target: Buffer, source: Buffer, dim: int, index: Expr) -> Block:

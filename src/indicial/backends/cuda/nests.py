@@ -75,7 +75,7 @@ class Nests(Arranger):
         if not isinstance(piece, Statement) or piece.store is None:
             return [piece]
         if self.on_host and suits_library(piece):
-            if piece.product and piece.product.tiled or not self._needs_tiles(piece, temporaries):
+            if (piece.product and piece.product.tiled) or not self._needs_tiles(piece, temporaries):
                 return through_library(piece, temporaries)
             if not piece.store.ordered:  # Tiles that are computed twice might round differently.
                 return [piece]

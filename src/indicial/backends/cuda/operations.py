@@ -1,4 +1,4 @@
-"""C for types, constants, indices and operations. Each means what NumPy's ufunc of its name does."""
+"""C for types, constants, indices and operations. Each means what its NumPy namesake does."""
 
 from collections.abc import Callable, Sequence
 

@@ -174,7 +174,7 @@ class _Model:
     def _access(self, access: Access, walk: Walk, contended: frozenset[Buffer]) -> float:
         """It grows with the number of 32-byte sectors that a warp touches."""
         buffer = access.buffer
-        if buffer in self._locals or access in self._summed and buffer not in contended:
+        if buffer in self._locals or (access in self._summed and buffer not in contended):
             return 2 if buffer.nbytes <= REGISTER_BYTES or access in self._summed else ACCESS
         cost = ATOMIC if buffer in contended and access not in self._summed else ACCESS
         if not walk:

@@ -1,0 +1,47 @@
+"""Ways to compile a function for a device, and to call it there on NumPy's arrays."""
+
+import numpy as np
+import optree
+
+import indicial as ix
+from indicial.backends.cuda.compiler import Compiled
+from indicial.backends.pipeline import Options
+from indicial.frontend import devices, trees
+from indicial.frontend.traced import Traced
+
+APART = Options(parallel_work=0, check=True)  # However small a nest is, it gets a whole grid.
+
+
+def put(gpu, tree):
+    return optree.tree_map(lambda x: gpu.xp.asarray(x) if type(x) is np.ndarray else x, tree)
+
+
+def get(tree):
+    return optree.tree_map(lambda x: x.get(), tree)
+
+
+def jitted(gpu, f, *args):
+    return get(ix.jit(f)(*put(gpu, args)))
+
+
+def run(gpu, f, *args, options=APART):
+    leaves, structure = trees.flatten((args, {}))
+    traced = Traced(f, leaves, structure)
+    return get(traced.package(devices.OnCard(traced, gpu, options).run(put(gpu, leaves))))
+
+
+def compiled(f, *args):
+    return Compiled(Traced(f, *trees.flatten((args, {}))).region, Options(check=True))
+
+
+def interpreted(f, *args):
+    return ix.trace(f, *args).vectorize()(*args)
+
+
+def assert_close(actual, expected):
+    """Relative to the largest entry of each array."""
+    for a, b in zip(optree.tree_leaves(actual), optree.tree_leaves(expected), strict=True):
+        b = np.asarray(b)
+        tolerance = {"float64": 1e-10, "float32": 1e-4}.get(b.dtype.name, 0)
+        scale = np.max(np.abs(b[np.isfinite(b)]), initial=0) if tolerance else 0
+        np.testing.assert_allclose(a, b, 0, tolerance * scale, strict=True)

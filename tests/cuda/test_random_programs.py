@@ -1,0 +1,32 @@
+"""Generated programs and their gradients, against the plain loops that the interpreter obeys."""
+
+import os
+
+from hypothesis import HealthCheck, Phase, given, settings
+
+import indicial as ix
+from crosscheck.fuzz import Indicial, Truth, load
+from crosscheck.programs import cases
+from cuda.running import APART, run
+from indicial.backends.pipeline import Options
+
+COUNT = int(os.environ.get("INDICIAL_GPU_PROGRAMS", 12))
+
+
+def check(gpu, case):
+    truth, f = Truth(case), load(case, Indicial())
+
+    def both(x, m, s, k, u):
+        if truth.values is None:
+            return f(x, m, s, k, u), None
+        values, pullback = ix.vjp(lambda x, m, s: f(x, m, s, k, u), x, m, s)
+        return values, pullback(tuple(truth.weights))
+
+    for options in (Options(), APART):
+        truth.check(lambda *args: run(gpu, both, *args, options=options))
+
+
+@settings(max_examples=COUNT, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+@given(case=cases())
+def test_generated_programs_mean_their_plain_loops(gpu, case):
+    check(gpu, case)
