@@ -9,6 +9,7 @@ A page's blocks run in order and share their names. A block's first line may be 
 import re
 import sys
 import types
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,7 @@ def links(page):
 
 def anchors(page):
     """The names that GitHub gives to the page's headings."""
-    stream = list(tokens(page))
-    titles = (text.content for tag, text in zip(stream, stream[1:]) if tag.type == "heading_open")
+    titles = (text.content for tag, text in pairwise(tokens(page)) if tag.type == "heading_open")
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
