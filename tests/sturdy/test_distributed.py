@@ -12,8 +12,8 @@ import pytest
 
 import indicial as ix
 from indicial import distributed
-from linalg import mpi_ranks
-from linalg.mpi_ranks import PARAMS, X, Y
+from sturdy import mpi_ranks
+from sturdy.mpi_ranks import PARAMS, X, Y
 
 MISFIT = X @ PARAMS["weights"] + PARAMS["bias"] - Y
 
