@@ -221,6 +221,7 @@ class _State(threading.local):
     staging: Trace | None = None  # Records the innermost body or jitted function.
     location: Location | None = None  # Set while a pass re-emits a node; else the stack tells.
     label: str = ""  # Names the user's operation that is being traced.
+    chunk_bytes: int = 1 << 12  # How much of a batched loop's carries is worked on at a time.
     log: Any = None  # Where `explain` collects the rules that fire while a function is traced.
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from indicial.ir.core import Region
 from indicial.schedule.fusion import Piece
 from indicial.schedule.lanes import Planner, coalesce, unrolls_short
-from indicial.schedule.loops import Block, Buffer, For, Item, Procedure
-from indicial.schedule.lower import Context, Copy, Lowering
+from indicial.schedule.loops import Block, Buffer, For, Procedure
+from indicial.schedule.lower import Context
 from indicial.schedule.nests import Arranger
+from indicial.schedule.placement import Copy
 from indicial.schedule.rewrite import rewrite
 from indicial.schedule.target import Target
 from indicial.schedule.threads import share_among_threads
@@ -22,38 +24,32 @@ class Schedule:
 
 def schedule(region: Region, target: Target, updated: Sequence[int] = ()) -> Schedule:
     """The region's last results are the final values of the `updated` inputs, written in place."""
+    context = Context(partial(_in_vectors, target), target.fuse)
+    main = context.procedure(region, updated)
+    for procedure in (main, *context.procedures.values()):
+        procedure.body = share_among_threads(rewrite(procedure.body), target)
+    return Schedule(main, context.copies)
 
-    def arrange(pieces: list[Piece], temporaries: list[Buffer], scale: int) -> Block:
-        nests = Arranger(target, scale).arrange(pieces, temporaries)
-        block = Block([], nests.locals)
-        for item in nests.items:
-            block.items += plan_nest(item, block.locals)
-        return block
 
-    def plan_nest(nest: Item, temporaries: list[Buffer]) -> list[Item]:
+def _in_vectors(
+    target: Target, pieces: Sequence[Piece], temporaries: Sequence[Buffer] = (), scale: int = 0
+) -> Block:
+    """Fuses the pieces into nests, and chooses each nest's vector loops."""
+    nests = Arranger(target, scale).arrange(pieces, temporaries)
+    block = Block([], nests.locals)
+    for nest in nests.items:
         if not isinstance(nest, For):
-            return [nest]
-        block = rewrite(coalesce(nest), unrolls=unrolls_short)
-        temporaries += block.locals
-        items: list[Item] = []
-        for item in block.items:
-            if isinstance(item, For):
-                planner = Planner(target, item)
-                loops = [share_among_threads(loop, target) for loop in planner.plan()]
-                temporaries += planner.copies.values()
-                items += [
-                    arrange([*planner.before], [], 0),
-                    *loops,
-                    arrange([*planner.after], [], 0),
-                ]
-            else:
-                items.append(item)
-        return items
-
-    context = Context(arrange, target.fuse)
-    inputs = [Buffer(type_) for type_ in region.input_types]
-    results = [Buffer(t) for t in region.output_types[: len(region.outputs) - len(updated)]]
-    body = Lowering(context, region, inputs, results + [inputs[k] for k in updated]).run()
-    for procedure in context.procedures.values():
-        procedure.body = rewrite(procedure.body)
-    return Schedule(Procedure(inputs, results, rewrite(body)), context.copies)
+            block.items.append(nest)
+            continue
+        tidied = rewrite(coalesce(nest), unrolls=unrolls_short)
+        block.locals += tidied.locals
+        for item in tidied.items:
+            if not isinstance(item, For):
+                block.items.append(item)
+                continue
+            planner = Planner(target, item)
+            loops = planner.plan()
+            before, after = (_in_vectors(target, part) for part in (planner.before, planner.after))
+            block.locals += planner.copies.values()
+            block.items += [before, *loops, after]
+    return block

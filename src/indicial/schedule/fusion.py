@@ -159,7 +159,7 @@ class Graph:
         members: dict[int, int] = {}
         used: dict[Buffer, Usage] = {}
         inside = before = after = 0
-        queue, seen, blocked = [(0.0, seed, axis)], {(seed, axis)}, []  # type: ignore[var-annotated]
+        queue, seen, blocked = [(0.0, seed, axis)], {(seed, axis)}, list[tuple[float, int, int]]()
         while queue:
             entry = heapq.heappop(queue)
             _, k, axis = entry

@@ -5,12 +5,12 @@ rough cost model compares them. A buffer that the chosen loop would read across 
 times over, is repacked first.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from indicial.index import expr as ex
-from indicial.index.expr import Apply, Expr
+from indicial.index.expr import Apply
 from indicial.ir.types import is_float
 from indicial.primitives.reduction import neutral
 from indicial.schedule import statements
@@ -44,10 +44,6 @@ UNROLLED_LENGTH = 700
 
 def unrolls_short(loop: For) -> bool:
     return loop.size <= 4 and not loop.settled and _unrolled_length(loop, 4) <= UNROLLED_LENGTH
-
-
-def _unrolls_in_lanes(loop: For) -> bool:
-    return loop.size <= 16 and loop.lanes == 1 and _unrolled_length(loop, 16) <= UNROLLED_LENGTH / 2
 
 
 def _unrolled_length(loop: For, most: int) -> int:
@@ -102,7 +98,7 @@ class Planner:
     def _in_vectors(self, loop: For, runs: int, outer: tuple[int, ...]) -> Choice:
         lanes, choice = self.native_lanes(loop), Choice(0)
         steps = -(-loop.size // lanes)
-        varying, inside, private = {loop.name}, set(), set()  # type: ignore[var-annotated]
+        varying, inside, private = {loop.name}, set[int](), set[Buffer]()
 
         def access_cost(access: Access, times: int) -> float:
             buffer, address = access.buffer, access.buffer.address(access.indices)
@@ -177,13 +173,18 @@ class Planner:
             items = [new for old in item.body.items for new in self._apply(old)]
             return [self._resharing(replace(item, body=Block(items, item.body.locals)))]
         buffers = {b: self._repacked(b, dim) for b, dim in self._chosen[item].repacked.items()}
-        lanes = self._lanes(item)
+        scattered = self._scattered(item)
+        lanes = self._lanes(item, scattered)
+
+        def unrolls(inner: For) -> bool:
+            length = _unrolled_length(inner, 16) + 16 * lanes * _count(inner, scattered)
+            return inner.size <= 16 and inner.lanes == 1 and length <= UNROLLED_LENGTH / 2
+
         items: list[Item] = []
         for start, size in _pieces(item, lanes):
             name = fresh_name()
             width = min(lanes, 1 << (size - 1).bit_length())
             counters = {item.name: ex.variable(name, size) + start}
-            unrolls = lambda inner: _unrolls_in_lanes(inner)
             body = rewrite(item.body, counters=counters, buffers=buffers, unrolls=unrolls)
             new = replace(item, name=name, size=size, body=body, lanes=width, settled=True)
             items.append(self._resharing(new))
@@ -197,23 +198,38 @@ class Planner:
             loop, shared={b: c for b, c in (loop.shared | copies).items() if b in written}
         )
 
-    def _lanes(self, loop: For) -> int:
+    def _scattered(self, loop: For) -> set[Item]:
+        """The accesses that take an instruction for each lane."""
+        found: set[Item] = set()
+        varying, private = {loop.name}, set(loop.body.locals)
+        for item in loop.body.walk():
+            private.update(buffer for block in blocks(item) for buffer in block.locals)
+            if isinstance(item, Load | Store) and item.buffer not in self._chosen[loop].repacked:
+                address = item.buffer.address(item.indices)
+                is_even = address.variables & varying <= {loop.name}
+                if not (is_even and address.stride(loop.name) in (0, 1, -1)):
+                    found.add(item)
+            is_own = isinstance(item, Load) and item.buffer in private
+            if (name := defines(item)) is not None and (is_own or uses(item) & varying):
+                varying.add(name)
+        return found
+
+    def _lanes(self, loop: For, scattered: set[Item]) -> int:
         """Several registers at a time hide latency, so long as the body's values fit."""
-        native = self.native_lanes(loop)
-        inner = [x for x in loop.body.walk() if isinstance(x, For)]
-        busiest = max(inner, key=work).body if inner else loop.body
-        while any(isinstance(x, For) for x in busiest.items):
-            busiest = max((x for x in busiest.items if isinstance(x, For)), key=work).body
-        scattered = any(
-            x.buffer.address(x.indices).stride(loop.name) not in (0, 1)
-            and x.buffer not in self._chosen[loop].repacked
-            for x in busiest.items
-            if isinstance(x, Load | Store)
-        )
-        factor = 4 if busiest.work <= 12 else 2 if busiest.work <= 70 else 1
-        lanes = native * (1 if scattered else factor)
-        whole = 1 << (loop.size - 1).bit_length()
-        return whole if whole <= 4 * native and not scattered else lanes
+        native, busiest = self.native_lanes(loop), loop
+        while inner := [x for x in busiest.body.items if isinstance(x, For)]:
+            busiest = max(inner, key=work)
+        if _count(busiest, scattered):
+            return native
+        most = 4 if len(scattered) <= 4 and loop.body.length <= 100 else 2
+        if (whole := 1 << (loop.size - 1).bit_length()) <= most * native:
+            return whole
+        step = busiest.body.work
+        return native * min(most, 4 if step <= 12 else 2 if step <= 70 else 1)
+
+
+def _count(loop: For, among: set[Item]) -> int:
+    return sum(item in among for item in loop.body.walk())
 
 
 def _pieces(loop: For, lanes: int) -> list[tuple[int, int]]:
@@ -226,7 +242,7 @@ def _pieces(loop: For, lanes: int) -> list[tuple[int, int]]:
         options = [(0, end), (lanes, end), (0, last), (lanes, last), (lanes, end - lanes)]
         cuts.update(min(options, key=lambda span: _unresolved(tests, loop.name, *span)))
     ordered = sorted(cuts)
-    return [(a, b - a) for a, b in zip(ordered, ordered[1:], strict=False)]
+    return [(a, b - a) for a, b in pairwise(ordered)]
 
 
 def _edge_tests(loop: For) -> Iterator[Apply]:

@@ -7,8 +7,8 @@ any instruction but a store or a check may be moved or run needlessly.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -60,6 +60,10 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_c_ordered(self) -> bool:
+        return list(self.order) == sorted(self.order)
 
     def address(self, indices: Indices) -> Expr:
         return ex.linear(zip(indices, self.strides, strict=True))
@@ -218,13 +222,17 @@ class When:
 
 @dataclass(eq=False)
 class Repeat:
-    """A user's loop. It ends early if `go` is false. After each step, each pair in `swaps` swap."""
+    """A user's loop. It ends early if `go` is false. After each step, each pair in `swaps` swap.
+
+    If it has `shared` buffers, even none, its steps are independent as those of a `For` are.
+    """
 
     name: int
     limit: Expr
     go: Buffer | None
     body: Block
     swaps: list[tuple[Buffer, Buffer]]
+    shared: dict[Buffer, str] | None = None
 
 
 @dataclass(eq=False)
@@ -276,6 +284,14 @@ def blocks(item: Item) -> tuple[Block, ...]:
     if isinstance(item, Branch):
         return item.if_true, item.if_false
     return (item,) if isinstance(item, Block) else ()
+
+
+def with_blocks(item: Item, change: Callable[[Block], Block]) -> Item:
+    if isinstance(item, For | When | Repeat):
+        return replace(item, body=change(item.body))
+    if isinstance(item, Branch):
+        return Branch(item.test, change(item.if_true), change(item.if_false))
+    return change(item) if isinstance(item, Block) else item
 
 
 def summary(item: Item) -> Summary:

@@ -1,18 +1,14 @@
-"""Turns a region into statements on buffers, updating in place whatever is no longer needed."""
+"""Turns a region's nodes into statements on buffers, updating in place what is no longer needed."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from typing import NamedTuple
-
-from indicial.errors import Location
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.index.expr import Expr
-from indicial.index.maps import Shape
 from indicial.ir.builder import constant as constant_primitive
-from indicial.ir.core import Node, Region, Var, type_of
+from indicial.ir.core import Node, Region, Var, pick, type_of
 from indicial.ir.types import INT64, UNBOUNDED, Type, is_float
 from indicial.primitives.checks import check
 from indicial.primitives.control import LoopParts, call, cond, is_true, loop
@@ -23,6 +19,8 @@ from indicial.primitives.routine import Routine
 from indicial.primitives.scatter import scatter
 from indicial.schedule import statements
 from indicial.schedule.elements import Elements, Source
+from indicial.schedule.fusion import Piece
+from indicial.schedule.independence import summed_carries
 from indicial.schedule.loops import (
     Block,
     Branch,
@@ -31,45 +29,43 @@ from indicial.schedule.loops import (
     Check,
     For,
     Indices,
-    Item,
     Load,
     Procedure,
     Repeat,
     Reserve,
+    Scalar,
     Store,
     fresh_name,
 )
-from indicial.schedule.products import as_product, needs_copy
-from indicial.schedule.scalars import Code, constant, zero
-from indicial.schedule.statements import Statement
+from indicial.schedule.placement import Copy, Placement, Swaps
+from indicial.schedule.products import as_product, stride_along
 from indicial.schedule.recompute import is_oversized
+from indicial.schedule.scalars import Code, constant
+from indicial.schedule.statements import Statement
 from indicial.schedule.storage import plan_storage
 from indicial.transforms.analysis import updated_inputs
 
-SWAPPED_BYTES = 1024  # A larger carry swaps with its next value, instead of being copied.
-Arrange = Callable[[list[Statement | Item], list[Buffer], int], Block]
-
-
-class Copy(NamedTuple):
-    """An update that can't be in place, because the old array is still needed or isn't ours."""
-
-    type: Type
-    location: Location
+REORDERING_ROWS = 192  # A product with so many rows would pack its other factor several times.
 
 
 @dataclass
 class Context:
     """What the lowerings of one program share. `arrange` makes loops of a region's statements."""
 
-    arrange: Arrange
+    arrange: Callable[[list[Piece], list[Buffer], int], Block]
     fuse: bool
     procedures: dict[Region, Procedure] = field(default_factory=dict)
     copies: list[Copy] = field(default_factory=list)
 
+    def procedure(self, region: Region, updated: Sequence[int] = ()) -> Procedure:
+        """The region's last results are the final values of the `updated` inputs."""
+        inputs = list(map(Buffer, region.input_types))
+        results = list(map(Buffer, region.output_types[: len(region.outputs) - len(updated)]))
+        body = Lowering(self, region, inputs, results + [inputs[k] for k in updated]).run()
+        return Procedure(inputs, results, body)
 
-class Lowering:
-    """Leaves each result in its destination. It may overwrite those at any time that suits it."""
 
+class Lowering(Placement):
     def __init__(
         self,
         context: Context,
@@ -77,127 +73,19 @@ class Lowering:
         inputs: Sequence[Source],
         destinations: Sequence[Buffer | None],
     ) -> None:
-        self.context, self.region, self.destinations = context, region, destinations
-        self.plan = plan_storage(region, context.fuse)
-        self.sources: dict[Var, Source] = {}
-        self.pieces: list[Statement | Item] = []
-        self.locals: list[Buffer] = []
-        self.owned = set(filter(None, destinations))
-        self.busy_until: dict[Buffer, int] = {}
-        self.position, self.node = -1, None
-        self.wanted_in = {v: d for v, d in zip(region.outputs, destinations, strict=True) if d}
-        for old, new in self.plan.becomes.items():  # Latest first, so this follows whole chains.
-            if new in self.wanted_in:
-                self.wanted_in.setdefault(old, self.wanted_in[new])
-        for var, source in zip(region.inputs, inputs, strict=True):
-            self.assign(var, source)
+        plan = plan_storage(region, context.fuse)
+        super().__init__(region, plan, inputs, destinations, context.copies)
+        self.context = context
         ends = [type_of(v) for v in (*region.inputs, *region.outputs)]
         self.scale = max((t.nbytes for t in ends if not t.is_tape), default=0)
 
-    def run(self, swaps: list[tuple[Buffer, Buffer]] | None = None) -> Block:
-        """Given `swaps`, it may leave a result in a spare buffer, and list it there instead."""
-        for self.position, self.node in enumerate(self.region.nodes):
-            self.lower(self.node)
+    def run(self, swaps: Swaps | None = None) -> Block:
+        for position, node in enumerate(self.region.nodes):
+            self.position, self.location = position, node.location
+            self.lower(node)
         self.position = len(self.region.nodes)
         self.deliver(swaps)
         return self.context.arrange(self.pieces, self.locals, self.scale)
-
-    # Buffers.
-
-    def assign(self, var: Var, source: Source) -> None:
-        self.sources[var] = source
-        if isinstance(source, Buffer):
-            until = max(
-                self.busy_until.get(source, -1), self.plan.last_read.get(var, self.position)
-            )
-            self.busy_until[source] = until
-
-    def temporary(self, type_: Type) -> Buffer:
-        buffer = Buffer(type_)
-        self.locals += filter(None, (buffer, buffer.length))
-        self.owned.add(buffer)
-        return buffer
-
-    def buffer_for(self, var: Var) -> Buffer:
-        """Its destination if that is free, or else a new buffer."""
-        wanted = self.wanted_in.get(var)
-        free = wanted is not None and self.busy_until.get(wanted, -1) < self.position
-        buffer = wanted if free and wanted else self.temporary(type_of(var))
-        self.assign(var, buffer)
-        return buffer
-
-    def dies_here(self, var: Var) -> Buffer | None:
-        """Its buffer, if this node may overwrite that."""
-        source = self.sources[var]
-        mine = isinstance(source, Buffer) and source in self.owned
-        return source if mine and self.busy_until[source] <= self.position else None  # type: ignore[index,return-value]
-
-    def stored(self, var: Var) -> Buffer:
-        if not isinstance(self.sources[var], Buffer):
-            buffer = self.temporary(type_of(var))
-            self.copy(buffer, var)
-            self.sources[var] = buffer
-            self.busy_until[buffer] = self.plan.last_read[var]
-        return self.sources[var]  # type: ignore[return-value]
-
-    def passed(self, var: Var) -> Source:
-        """An operand of a region."""
-        source = self.sources[var]
-        return self.stored(var) if isinstance(source, Node) else source
-
-    # Statements.
-
-    def make(self, shape: Shape, write: Callable[[Elements, Indices], object]) -> list[Statement]:
-        location = self.node.location if self.node else None
-        return statements.statement(
-            shape, lambda code, at: write(Elements(code, self.sources), at), location
-        )
-
-    def copy(self, target: Buffer, var: Var, *, weak: bool = False) -> None:
-        source = self.sources[var]
-        if isinstance(source, Buffer) and source.length is not None:
-            self.copy_buffer(target, source)
-            return
-
-        def write(elements: Elements, at: Indices) -> None:
-            value = elements.at(var, at)
-            starts_sum = weak and value == constant(0, var.dtype)
-            elements.code.store(Store(target, at, zero(var.dtype) if starts_sum else value))
-
-        self.pieces += self.make(var.shape, write)
-
-    def copy_buffer(self, target: Buffer, source: Buffer) -> None:
-        if source.length is None or target.length is None:
-            self.pieces += statements.copy(target, source)
-            return
-        self.pieces += statements.fill(target.length, zero(INT64))
-        rows = source.length
-        self.opaque(lambda e: Reserve(target, e.code.as_index(e.code.load(rows, ())) - 1, source))
-
-    def opaque(self, make: Callable[[Elements], Item]) -> None:
-        """Adds an instruction that isn't a statement, with the scalar code that it needs."""
-        code = Code()
-        code.add(make(Elements(code, self.sources)))
-        self.pieces.append(code.block)
-
-    def deliver(self, swaps: list[tuple[Buffer, Buffer]] | None) -> None:
-        pairs = zip(self.region.outputs, self.destinations, strict=True)
-        moves = [(v, d) for v, d in pairs if d is not None and self.sources[v] is not d]
-        for var, _ in moves:  # What sits in another's destination steps aside first.
-            source = self.sources[var]
-            if isinstance(source, Buffer) and source in self.destinations:
-                self.sources[var] = self.temporary(source.type)
-                self.copy_buffer(self.stored(var), source)
-        for var, destination in moves:
-            source, sole = self.sources[var], self.region.outputs.count(var) == 1
-            large = destination.length is None and destination.nbytes > SWAPPED_BYTES
-            if swaps is not None and large and sole and source in self.locals:
-                self.locals.remove(source)
-                swaps.append((destination, source))
-            else:
-                self.copy(destination, var)
-
-    # Nodes.
 
     def lower(self, node: Node) -> None:
         if node.primitive is constant_primitive:
@@ -207,7 +95,7 @@ class Lowering:
         elif node.outputs and node.outputs[0] in self.plan.inlined:
             self.assign(node.outputs[0], node)
         elif isinstance(node.primitive, Routine):
-            self.routine(node)
+            self.routine(node, node.primitive)
         elif node.primitive is pullback:
             pullback.evaluate()
         else:
@@ -239,14 +127,12 @@ class Lowering:
         self.pieces += into(self.buffer_for(result))
 
     def empty(self, node: Node) -> None:
-        buffer = self.buffer_for(node.outputs[0])
-        if buffer.length is not None:
-            self.pieces += statements.fill(buffer.length, zero(INT64))
+        self.clear_tape(self.buffer_for(node.outputs[0]))
 
     def length(self, node: Node) -> None:
         rows = self.stored(node.inputs[0]).length
         assert rows is not None
-        self.copy_buffer(self.buffer_for(node.outputs[0]), rows)
+        self.pieces += statements.copy(self.buffer_for(node.outputs[0]), rows)
 
     def check(self, node: Node) -> None:
         (value, active), params = node.inputs, node.params
@@ -263,7 +149,7 @@ class Lowering:
         """A buffer that holds the neutral element, and whether its terms must come in order."""
         buffer, start = self.buffer_for(result), neutral(combiner, result.dtype)
         first = constant(start, result.dtype, weak=combiner == "add")
-        self.pieces += statements.fill(buffer, first, self.node.location if self.node else None)
+        self.pieces += statements.fill(buffer, first, self.location)
         rounds = is_float(result.dtype) and combiner in ("add", "multiply")
         return buffer, rounds and result in self.plan.exact and is_oversized(buffer, self.scale)
 
@@ -278,37 +164,27 @@ class Lowering:
         self.pieces += self.make(x.shape, write)
 
     def contract(self, node: Node) -> None:
-        labels, result = node.params["labels"], node.outputs[0]
+        labels, keeps_zeros = node.params["labels"], node.params["keeps_zeros"]
         sizes = contract.sizes((v.shape for v in node.inputs), labels)
-        buffer, ordered = self.accumulate(result, "add")
-
-        keeps_zeros, factors = node.params["keeps_zeros"], []  # type: ignore[var-annotated]
+        buffer, ordered = self.accumulate(node.outputs[0], "add")
+        factors: list[Scalar] = []
 
         def write(e: Elements, at: Indices) -> None:
             factors[:] = map(e.at, node.inputs, (tuple(at[k] for k in part) for part in labels))
-            term = e.code.let("mul0" if keeps_zeros else "multiply", factors, result.dtype)
+            term = e.code.let("mul0" if keeps_zeros else "multiply", factors, buffer.dtype)
             e.code.store(Store(buffer, at[: len(labels[2])], term, "add", ordered=ordered))
 
-        made = [as_product(s, factors, keeps_zeros) for s in self.make(sizes, write)]
-        if made and made[0].product and needs_copy(made[0]):
-            self.stored(node.inputs[factors.index(made[0].product.left)])
-            made = [as_product(s, factors, keeps_zeros) for s in self.make(sizes, write)]
-        self.pieces += made
-
-    def updatable(self, old: Var, new: Var, *, weak: bool = False, shared: bool = False) -> Buffer:
-        """A buffer for `new` that starts as `old`. That is `old`'s own unless it is still needed."""
-        buffer = None if shared else self.dies_here(old)
-        if buffer is not None:
-            self.assign(new, buffer)
-            return buffer
-        buffer, blank = self.buffer_for(new), old.node is not None and old.node.primitive is empty
-        if blank and buffer.length is not None:
-            self.pieces += statements.fill(buffer.length, zero(INT64))
-        elif not blank:
-            if isinstance(self.sources[old], Buffer) and self.node is not None and old.shape:
-                self.context.copies.append(Copy(type_of(old), self.node.location))
-            self.copy(buffer, old, weak=weak)
-        return buffer
+        for made in self.make(sizes, write):
+            if product := as_product(made, factors, keeps_zeros).product:
+                left = factors.index(product.left)
+                if stride_along(made, product.left, product.terms) is None:
+                    self.stored(node.inputs[left])
+                is_across = stride_along(made, product.right, product.columns[-1:]) not in (1, None)
+                if is_across and made.count(product.rows) >= REORDERING_ROWS:
+                    own, others = labels[1 - left], labels[left]
+                    order = sorted(range(len(own)), key=lambda dim: own[dim] not in others)
+                    self.copied(node.inputs[1 - left], order)
+        self.pieces += [as_product(s, factors, keeps_zeros) for s in self.make(sizes, write)]
 
     def scatter(self, node: Node) -> None:
         (base, updates, *operands), map = node.inputs, node.params["map"]
@@ -327,9 +203,7 @@ class Lowering:
 
         if any(_reads_what_it_overwrites(made) for made in self.make(map.shape, write)):
             for var in (updates, *operands):  # They are read whole before anything is written.
-                own = self.temporary(type_of(var))
-                self.copy(own, var)
-                self.assign(var, own)
+                self.copied(var)
         if buffer.length is not None:
             self.reserve(buffer, node)
         self.pieces += self.make(map.shape, write)
@@ -347,15 +221,23 @@ class Lowering:
         self.pieces += statements.fill(last, constant(-1, INT64)) + self.make(shape, write)
         self.opaque(lambda e: Reserve(tape, e.code.as_index(e.code.load(last, ()))))
 
-    def routine(self, node: Node) -> None:
-        assert isinstance(node.primitive, Routine)
-        operands = [self.stored(v) for v in node.inputs]
-        results = [self.buffer_for(v) for v in node.outputs]
-        batch = operands[0].shape[: len(operands[0].shape) - node.primitive.rank]
+    def in_c_order(self, node: Node, make: Callable[[list[Buffer], list[Buffer]], Piece]) -> None:
+        """Adds a call, given buffers for the node's operands and results."""
+        stored = [(v, self.stored(v)) for v in node.inputs]
+        operands = [buffer if buffer.is_c_ordered else self.copied(v) for v, buffer in stored]
+        results = [self.buffer_for(v, in_c_order=True) for v in node.outputs]
+        self.pieces.append(make(operands, results))
+
+    def routine(self, node: Node, routine: Routine) -> None:
+        batch = node.inputs[0].shape[: len(node.inputs[0].shape) - routine.rank]
         name, count = fresh_name(), math.prod(batch)
         at = maps.unravel(ex.variable(name, count), batch)
-        body = Block([Call(node.primitive, operands, results, node.params, at)])
-        self.pieces.append(For(name, count, body, settled=True, locations=(node.location,)))
+
+        def make(operands: list[Buffer], results: list[Buffer]) -> For:
+            body = Block([Call(routine, operands, results, node.params, at)])
+            return For(name, count, body, settled=True, locations=(node.location,))
+
+        self.in_c_order(node, make)
 
     def loop(self, node: Node) -> None:
         body = node.params["body"]
@@ -371,11 +253,13 @@ class Lowering:
         ]
 
         def make(e: Elements) -> Repeat:
-            steps, name, swaps = e.index(limit), fresh_name(), []  # type: ignore[var-annotated]
-            sources = [ex.variable(name, steps.hi), *buffers, *inputs]
+            steps, name, swaps = e.index(limit), fresh_name(), Swaps()
+            sources: list[Source] = [ex.variable(name, steps.hi), *buffers, *inputs]
             block = Lowering(self.context, body, sources, [flag, *buffers]).run(swaps)
             self.locals += (spare for _, spare in swaps)
-            return Repeat(name, steps, flag, block, swaps)
+            sums = None if flag or swaps else summed_carries(body)
+            shared = None if sums is None else dict.fromkeys(pick(buffers, sums), "add")
+            return Repeat(name, steps, flag, block, swaps, shared)
 
         self.opaque(make)
 
@@ -399,19 +283,13 @@ class Lowering:
     def call(self, node: Node) -> None:
         body, procedures = node.params["body"], self.context.procedures
         if node.params["kept"] or any(t.is_tape for t in body.input_types + body.output_types):
-            inputs, results = (
-                list(map(self.passed, node.inputs)),
-                self.results_of(node, node.inputs),
-            )
+            inputs = [self.passed(v) for v in node.inputs]
+            results = self.results_of(node, node.inputs)
             self.pieces.append(Lowering(self.context, body, inputs, results).run())
             return
         if body not in procedures:
-            ins, outs = list(map(Buffer, body.input_types)), list(map(Buffer, body.output_types))
-            procedures[body] = Procedure(ins, outs, Lowering(self.context, body, ins, outs).run())
-        operands = [self.stored(v) for v in node.inputs]
-        self.pieces.append(
-            Call(procedures[body], operands, list(map(self.buffer_for, node.outputs)))
-        )
+            procedures[body] = self.context.procedure(body)
+        self.in_c_order(node, lambda operands, results: Call(procedures[body], operands, results))
 
 
 def _reads_what_it_overwrites(statement: Statement) -> bool:

@@ -4,7 +4,6 @@ A temporary that only one loop uses, slice by slice, loses that axis and becomes
 loop. In the end most are scalars, which live in registers.
 """
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from indicial.index import expr as ex
 from indicial.index.expr import Expr
 from indicial.schedule.fusion import Graph, Group, Piece, effects, usages
 from indicial.schedule.loops import Block, Buffer, For, Indices, Item, fresh_name
-from indicial.schedule.products import product_loops
+from indicial.schedule.products import ProductWriter
 from indicial.schedule.recompute import recompute
+from indicial.schedule.scalars import zero
 from indicial.schedule.statements import Statement
 from indicial.schedule.target import Target
 
@@ -40,6 +40,7 @@ class Arranger:
             count, found = len(own), Graph(window, set(own)).partition(self.target.fuse)
             units += recompute(found, window, own, self.scale) if self.target.fuse else found
             buffers += own[count:]
+        units = _without_clearing(units, pieces)
         users = Counter(b for unit in units for b in _touched(unit))
         free = dict.fromkeys(buffers)
         block = Block()
@@ -56,7 +57,7 @@ class Arranger:
     def items(self, piece: Piece) -> list[Item]:
         if not isinstance(piece, Statement):
             return [piece]
-        return product_loops(piece, self.target) if piece.axes else piece.body
+        return ProductWriter(piece, self.target).loops() if piece.axes else piece.body
 
     def loops(self, group: Group, private: list[Buffer], free: dict[Buffer, None]) -> list[Item]:
         used = usages(group.axes.items())
@@ -90,18 +91,18 @@ class Arranger:
         return loops
 
     def tile_size(self, group: Group, sliced: dict[Buffer, int]) -> int:
-        size, fewest = group.size, 1
+        """What fits in cache, unless the products would then spend their time packing."""
+        size, packing = group.size, 0.0
         for statement, axis in group.axes.items():
             if product := statement.product:
-                role = next(
-                    (r for r in (product.rows, product.columns, product.terms) if axis in r), ()
-                )
-                others = [statement.axes[a] for a in role if a != axis]
-                fewest = max(fewest, FEWEST_TILE_ROWS // math.prod(others) if role else 1)
+                for role in (product.rows, product.columns, product.terms):
+                    packing += statement.size * size / statement.count(role) if axis in role else 0
+        fewest = int(FEWEST_TILE_ROWS * packing / sum(s.size for s in group.axes))
         step_bytes = max((buffer.nbytes for buffer in sliced), default=1) / size
-        most = max(min(int(TILE_BYTES / step_bytes), size // self.target.threads), fewest, 1)
-        most = min(most, size)
-        return next((t for t in range(most, most * 2 // 3, -1) if size % t == 0), most)
+        most = max(min(max(int(TILE_BYTES / step_bytes), fewest), size // self.target.threads), 1)
+        threads = self.target.threads
+        divisors = (t for t in range(most, most // 2, -1) if size % t == 0)
+        return min(divisors, key=lambda t: -(-size // (t * threads)) * (t + 1), default=most)
 
     def body(self, group: Group, sliced: dict[Buffer, int], start: Expr, tile: int) -> Block:
         """The group's work on `tile` steps of its axis, from `start`."""
@@ -126,6 +127,30 @@ class Arranger:
             values = {axis: start + ex.variable(axis, tile)}
             statements.append(statement.rewritten(values, relocate, axes=axes, product=product))
         return self.arrange(statements, list(locals_.values()))
+
+
+def _without_clearing(units: list[Group | Piece], pieces: Sequence[Piece]) -> list[Group | Piece]:
+    """A product that is left whole overwrites its target, instead of adding to zeros."""
+    whole = {unit for unit in units if isinstance(unit, Statement)}
+    latest: dict[Buffer, Piece] = {}
+    needless: set[Piece] = set()
+    for piece in pieces:
+        if isinstance(piece, Statement) and piece.product and piece.store and piece in whole:
+            before = latest.get(piece.store.buffer)
+            if piece.axes and isinstance(before, Statement) and _clears_for(before, piece):
+                piece.product = piece.product._replace(overwrites=True)
+                needless.add(before)
+        latest.update(dict.fromkeys(_touched(piece), piece))
+    for group in (unit for unit in units if isinstance(unit, Group) and needless):
+        group.axes = {s: axis for s, axis in group.axes.items() if s not in needless}
+    return [u for u in units if (u.axes if isinstance(u, Group) else u not in needless)]
+
+
+def _clears_for(fill: Statement, product: Statement) -> bool:
+    assert product.product is not None
+    store, targets = fill.store, product.size // product.count(product.product.terms)
+    is_zero = store is not None and not store.combiner and store.value == zero(store.buffer.dtype)
+    return is_zero and fill.size == targets
 
 
 def _touched(unit: Group | Piece) -> set[Buffer]:

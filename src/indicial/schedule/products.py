@@ -1,22 +1,27 @@
-"""Matrix products: a tile of accumulators in registers, fed from a packed panel of columns."""
+"""Matrix products: a tile of accumulators in registers, fed from a packed panel of columns.
+
+for each batch, block of rows and panel of columns:     (shared among threads)
+    for each run of terms:
+        pack the panel
+        for each strip of a few rows:
+            for each term: sums += left[row, term] · panel[term]     (in vectors)
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from indicial.index import expr as ex
 from indicial.index import maps
-from indicial.index.expr import Expr
+from indicial.index.expr import ZERO, Expr
 from indicial.ir.types import BOOL, Type, is_float
 from indicial.schedule.loops import (
-    Block,
     Buffer,
     For,
-    Index,
     Item,
-    Let,
     Load,
-    Register,
     Scalar,
     Store,
     When,
@@ -30,8 +35,37 @@ from indicial.schedule.statements import Product, Statement
 from indicial.schedule.target import Target
 
 SMALLEST_SIDE = 6
-PANEL_BYTES = 1 << 14  # Half of a first-level cache.
+TALLEST_STRIP = 8  # Enough sums to hide the latency of a multiply-add. More only make more code.
+PANEL_BYTES = 1 << 15
 ROW_BLOCK_BYTES = 1 << 18  # Half of a second-level cache.
+
+
+def as_product(statement: Statement, factors: Sequence[Scalar], keeps_zeros: bool) -> Statement:
+    """The statement marked as a product, if it is large enough in every direction."""
+    store = statement.store
+    if store is None or not is_float(store.buffer.dtype):
+        return statement
+    kept = [name for dim in store.buffer.order for name in store.indices[dim].variables]
+    a, b = (set().union(*map(uses, _recipe(statement, x))) for x in factors)
+    sides = [
+        (tuple(k for k in kept if k in a and k not in b), factors[0]),
+        (tuple(k for k in kept if k in b and k not in a), factors[1]),
+    ]
+    terms = tuple(k for k in statement.axes if k not in kept)
+    if min(map(statement.count, (sides[0][0], sides[1][0], terms))) < SMALLEST_SIDE:
+        return statement
+    (rows, left), (columns, right) = sorted(sides, key=lambda side: kept.index(side[0][-1]))
+    return replace(statement, product=Product(rows, columns, terms, left, right, keeps_zeros))
+
+
+def stride_along(statement: Statement, factor: Scalar, axes: Sequence[int]) -> int | None:
+    """The step from one of the factor's elements to the next, if it is a plain and even load."""
+    *others, load = _recipe(statement, factor)
+    if others or not isinstance(load, Load) or load.guards:
+        return None
+    name = fresh_name()
+    values = _unflatten(statement, axes, ex.variable(name, statement.count(axes)))
+    return ex.substitute(load.buffer.address(load.indices), values).stride(name)
 
 
 def _recipe(statement: Statement, scalar: Scalar) -> list[Item]:
@@ -44,47 +78,11 @@ def _recipe(statement: Statement, scalar: Scalar) -> list[Item]:
     return items[::-1]
 
 
-def as_product(statement: Statement, factors: Sequence[Scalar], keeps_zeros: bool) -> Statement:
-    """The statement marked as a product, if it is large enough in every direction."""
-    store = statement.store
-    if store is None or not is_float(store.buffer.dtype):
-        return statement
-    kept = [name for index in store.indices for name in index.variables]
-    a, b = (set().union(*map(uses, _recipe(statement, x))) for x in factors)
-    sides = [
-        (tuple(k for k in kept if k in a and k not in b), factors[0]),
-        (tuple(k for k in kept if k in b and k not in a), factors[1]),
-    ]
-    terms = tuple(k for k in statement.axes if k not in kept)
-    if min(_count(statement, axes) for axes in (sides[0][0], sides[1][0], terms)) < SMALLEST_SIDE:
-        return statement
-    (rows, left), (columns, right) = sorted(sides, key=lambda side: kept.index(side[0][-1]))
-    return replace(statement, product=Product(rows, columns, terms, left, right, keeps_zeros))
-
-
-def _count(statement: Statement, axes: Sequence[int]) -> int:
-    return math.prod(statement.axes.get(axis, 1) for axis in axes)
-
-
 def _unflatten(statement: Statement, axes: Sequence[int], flat: Expr) -> dict[int, Expr]:
     sizes = tuple(statement.axes.get(axis, 1) for axis in axes)
     strides = maps.c_strides(sizes)  # The first needs no `%`: its callers keep `flat` in range.
     digits = (flat // s % n if k else flat // s for k, (s, n) in enumerate(zip(strides, sizes)))
     return dict(zip(axes, digits, strict=True))
-
-
-def needs_copy(statement: Statement) -> bool:
-    """Whether the left factor is more than a load that steps evenly through the terms."""
-    product = statement.product
-    assert product is not None
-    *others, load = _recipe(statement, product.left)
-    if others or not isinstance(load, Load) or load.guards:
-        return True
-    name = fresh_name()
-    terms = _unflatten(
-        statement, product.terms, ex.variable(name, _count(statement, product.terms))
-    )
-    return ex.substitute(load.buffer.address(load.indices), terms).stride(name) is None
 
 
 def _even_split(total: int, most: int, multiple: int = 1) -> tuple[int, int]:
@@ -94,132 +92,143 @@ def _even_split(total: int, most: int, multiple: int = 1) -> tuple[int, int]:
     return -(-total // size), size
 
 
-def product_loops(statement: Statement, target: Target) -> list[Item]:
-    """
-    for each batch, block of rows and panel of columns:     (shared among threads)
-        for each run of terms:
-            pack the panel
-            for each few rows:
-                for each term: accumulators += left[row, term] · panel[term]     (in vectors)
-    """
-    product, store = statement.product, statement.store
-    assert product is not None and store is not None
-    dtype = store.buffer.dtype
-    batch = [axis for axis in statement.axes if axis not in product.axes]
-    m, n, k = (_count(statement, axes) for axes in (product.rows, product.columns, product.terms))
-    native = target.vector_bytes // dtype.itemsize
-    width = native if n <= native else 2 * native
-    _, height = _even_split(m, (target.vector_registers - 4) // 2 * (2 * native // width))
-    panels = -(-n // width)
-    runs, run = _even_split(k, PANEL_BYTES // (width * dtype.itemsize))
-    most = max(ROW_BLOCK_BYTES // (k * dtype.itemsize), 20 * height)
-    if _count(statement, batch) * panels < 2 * target.threads and not product.tiled:
-        most = min(most, max(m // target.threads, 4 * height))
-    row_blocks, block_rows = _even_split(m, most, height)
+def _register_tile(rows: int, columns: int, lanes: int, registers: int) -> tuple[int, int]:
+    """The height and width that take fewest cycles, at two loads and two multiply-adds a cycle."""
 
-    code = Code()
-    panel = Buffer(Type(dtype, (run, width)))
-    sums = [Buffer(Type(dtype, ())) for _ in range(height)]
-    jobs = (*(statement.axes[axis] for axis in batch), row_blocks, panels)
-    job, run_name, strip_name = fresh_name(), fresh_name(), fresh_name()
-    *in_batch, row_block, panel_number = maps.unravel(ex.variable(job, math.prod(jobs)), jobs)
-    first_term = ex.variable(run_name, runs) * run
-    first_row = row_block * block_rows + ex.variable(strip_name, block_rows // height) * height
+    def cycles(tile: tuple[int, int]) -> float:
+        height, vectors = tile
+        step = max(height * vectors, 1.5 * (height + vectors), 8) + 1
+        return -(-rows // height) * -(-columns // (vectors * lanes)) * step
 
-    def loop(size: int, fill: object, **options: object) -> For:
-        name = options.pop("name", None) or fresh_name()
-        with code.nested(frozenset((panel, store.buffer, *sums)), name) as body:
-            fill(ex.variable(name, size))  # type: ignore[operator,arg-type]
-        return For(name, size, body, settled=True, **options)  # type: ignore[arg-type]
+    tiles = [(h, v) for v in (1, 2, 4) for h in range(1, TALLEST_STRIP + 1)]
+    height, vectors = min((t for t in tiles if (t[0] + 1) * t[1] + 2 <= registers), key=cycles)
+    return height, vectors * lanes
 
-    def over_terms(fill: object) -> None:
-        limit = None if runs * run == k else ex.minimum(Expr(run), k - first_term)
-        code.add(loop(run, fill, serial=True, limit=limit))
 
-    def place(row: Expr, term: Expr, column: Expr) -> dict[int, Expr]:
-        values = dict(zip(batch, in_batch, strict=True))
-        for axes, flat in ((product.rows, row), (product.terms, term), (product.columns, column)):
-            values.update(_unflatten(statement, axes, flat))
-        return values
+class ProductWriter:
+    def __init__(self, statement: Statement, target: Target) -> None:
+        product, store = statement.product, statement.store
+        assert product is not None and store is not None
+        self.statement, self.product, self.store, self.code = statement, product, store, Code()
+        self.dtype = dtype = store.buffer.dtype
+        m, n, k = self.m, self.n, self.k = [
+            statement.count(axes) for axes in (product.rows, product.columns, product.terms)
+        ]
+        self.batch = {a: size for a, size in statement.axes.items() if a not in product.axes}
+        lanes = target.vector_bytes // dtype.itemsize
+        self.height, self.width = _register_tile(m, n, lanes, target.vector_registers)
+        self.panels = -(-n // self.width)
+        self.runs, self.run = _even_split(k, PANEL_BYTES // (self.width * dtype.itemsize))
+        most = max(ROW_BLOCK_BYTES // (self.run * dtype.itemsize), 20 * self.height)
+        jobs = math.prod(self.batch.values()) * self.panels
+        if jobs < 4 * target.threads and jobs % target.threads and not product.tiled:
+            most = min(most, max(-(-m // target.threads), 4 * self.height))
+        self.row_blocks, self.block_rows = _even_split(m, most, self.height)
+        self.panel = Buffer(Type(dtype, (self.run, self.width)))
+        self.sums = [Buffer(Type(dtype, ())) for _ in range(self.height)]
+        self.redone = Buffer(Type(dtype, (self.height,)))
 
-    def factor(scalar: Scalar, values: dict[int, Expr], guards: Sequence[Expr] = ()) -> Scalar:
-        rewriter = Rewriter(code, values)
-        for item in _recipe(statement, scalar):
-            if isinstance(item, Load):
-                buffer, indices, own = rewriter.place(item)
-                rewriter.define(
-                    item.result, code.load(buffer, indices, maps.conjunction((*own, *guards)))
-                )
-            else:
-                rewriter.emit(item)
-        return rewriter.scalar(scalar)
-
-    def pack(term: Expr) -> None:
-        def lanes(lane: Expr) -> None:
-            column = panel_number * width + lane
-            values = place(ex.ZERO, first_term + term, column)
-            value = factor(product.right, values, [ex.within(column, n)])
-            code.store(Store(panel, (term, lane), value))
-
-        code.add(loop(width, lanes, lanes=width))
-
-    def multiply(lane: Expr, careful: bool) -> None:
-        def step(term: Expr) -> None:
-            right = code.load(panel, (term, lane))
-            for r, total in enumerate(sums):
-                row = ex.minimum(first_row + r, Expr(m - 1))
-                left, old = (
-                    factor(product.left, place(row, first_term + term, ex.ZERO)),
-                    code.load(total, ()),
-                )
-                if careful:
-                    # 0·∞ becomes 0·0, and all else rounds as it does on the quick path.
-                    vanishes = code.let(
-                        "equal", [code.let("mul0", [left, right], dtype), zero(dtype)], BOOL
-                    )
-                    new = code.let(
-                        "where", [vanishes, old, code.let("fma", [left, right, old], dtype)], dtype
-                    )
-                else:
-                    new = code.let("fma", [left, right, old], dtype)
-                code.store(Store(total, (), new))
-
-        for total in sums:
-            code.store(Store(total, (), zero(dtype)))
-        over_terms(step)
-
-    def tile(lane: Expr) -> None:
-        code.block.locals += sums
-        multiply(lane, careful=False)
-        if product.keeps_zeros:
-            probe: Scalar = zero(dtype)
-            for total in sums:
-                probe = code.let("add", [probe, code.load(total, ())], dtype)
-            test = code.let("isnan", [probe], BOOL)
-            with code.nested(None) as again:
-                multiply(lane, careful=True)
-            code.add(When(test, again, rare=True))
-        column = panel_number * width + lane
-        for r, total in enumerate(sums):
-            values = place(first_row + r, ex.ZERO, column)
-            indices = tuple(ex.substitute(index, values) for index in store.indices)
-            guards = maps.conjunction([ex.within(first_row + r, m), ex.within(column, n)])
-            code.store(
-                Store(store.buffer, indices, code.load(total, ()), "add", guards, unique=True)
+    def loops(self) -> list[Item]:
+        jobs = (*self.batch.values(), self.row_blocks, self.panels)
+        with self._loop(math.prod(jobs), locations=self.statement.locations) as job:
+            *in_batch, row_block, panel = maps.unravel(job, jobs)
+            self.in_batch = dict(zip(self.batch, in_batch, strict=True))
+            self.first_column, first_row = panel * self.width, row_block * self.block_rows
+            strips = ex.minimum(
+                Expr(self.block_rows // self.height), (self.m - 1 - first_row) // self.height + 1
             )
+            with self._loop(self.runs, serial=True) as run:
+                self.first_term = run * self.run
+                self.code.block.locals.append(self.panel)
+                self._pack()
+                with self._up_to(strips) as strip, self._lanes() as lane:
+                    self._strip(first_row + strip * self.height, lane)
+        return self.code.block.items
 
-    def one_run(_: Expr) -> None:
-        code.block.locals.append(panel)
-        over_terms(pack)
-        strips = block_rows // height
-        limit = ex.minimum(Expr(strips), (m + height - 1 - row_block * block_rows) // height)
-        strip = lambda _: code.add(loop(width, tile, lanes=width))
-        code.add(
-            loop(strips, strip, name=strip_name, limit=None if limit == Expr(strips) else limit)
+    @contextmanager
+    def _loop(self, size: int, **options: Any) -> Iterator[Expr]:
+        name, written = fresh_name(), (self.panel, self.store.buffer, self.redone, *self.sums)
+        with self.code.nested(frozenset(written), name) as body:
+            yield ex.variable(name, size)
+        self.code.add(For(name, size, body, settled=True, **options))
+
+    def _up_to(self, limit: Expr, **options: Any) -> Any:
+        return self._loop(limit.hi, limit=None if limit.is_constant else limit, **options)
+
+    def _terms(self) -> Any:
+        return self._up_to(ex.minimum(Expr(self.run), self.k - self.first_term), serial=True)
+
+    def _lanes(self) -> Any:
+        return self._loop(self.width, lanes=self.width)
+
+    def _place(self, row: Expr, term: Expr, lane: Expr) -> dict[int, Expr]:
+        product, statement = self.product, self.statement
+        return (
+            self.in_batch
+            | _unflatten(statement, product.rows, row)
+            | _unflatten(statement, product.terms, self.first_term + term)
+            | _unflatten(statement, product.columns, self.first_column + lane)
         )
 
-    def one_job(_: Expr) -> None:
-        code.add(loop(runs, one_run, name=run_name, serial=True))
+    def _factor(self, factor: Scalar, values: dict[int, Expr], *guards: Expr) -> Scalar:
+        rewriter = Rewriter(self.code, values)
+        for item in _recipe(self.statement, factor):
+            if isinstance(item, Load):
+                buffer, indices, own = rewriter.place(item)
+                loaded = self.code.load(buffer, indices, maps.conjunction((*own, *guards)))
+                rewriter.define(item.result, loaded)
+            else:
+                rewriter.emit(item)
+        return rewriter.scalar(factor)
 
-    locations = (statement.location,) if statement.location else ()
-    return [loop(math.prod(jobs), one_job, name=job, locations=locations)]
+    def _pack(self) -> None:
+        with self._terms() as term, self._lanes() as lane:
+            inside = ex.within(self.first_column + lane, self.n)
+            value = self._factor(self.product.right, self._place(ZERO, term, lane), inside)
+            self.code.store(Store(self.panel, (term, lane), value))
+
+    def _multiply(self, rows: dict[Buffer, Expr], lane: Expr, *, keeps_zeros: bool) -> None:
+        """Sets each of these sums to its row's. Rows past the end repeat the last."""
+        code, dtype = self.code, self.dtype
+        for total in rows:
+            code.store(Store(total, (), zero(dtype)))
+        with self._terms() as term:
+            right = code.load(self.panel, (term, lane))
+            for total, row in rows.items():
+                place = self._place(ex.minimum(row, Expr(self.m - 1)), term, ZERO)
+                left, old = self._factor(self.product.left, place), code.load(total, ())
+                new = code.let("fma", [left, right, old], dtype)
+                if keeps_zeros:  # 0·∞ adds nothing, and all else rounds as on the quick path.
+                    exact = code.let("mul0", [left, right], dtype)
+                    vanishes = code.let("equal", [exact, zero(dtype)], BOOL)
+                    new = code.let("where", [vanishes, old, new], dtype)
+                code.store(Store(total, (), new))
+
+    def _redo_if_nan(self, first_row: Expr, lane: Expr) -> None:
+        code, probe = self.code, self.code.load(self.sums[0], ())
+        for total in self.sums[1:]:
+            probe = code.let("add", [probe, code.load(total, ())], self.dtype)
+        test = code.let("isnan", [probe], BOOL)
+        with code.nested(None) as again:
+            again.locals.append(self.redone)
+            with self._loop(self.height) as r:
+                self._multiply({self.sums[0]: first_row + r}, lane, keeps_zeros=True)
+                code.store(Store(self.redone, (r,), code.load(self.sums[0], ())))
+            for k, total in enumerate(self.sums):
+                code.store(Store(total, (), code.load(self.redone, (Expr(k),))))
+        code.add(When(test, again, rare=True))
+
+    def _strip(self, first_row: Expr, lane: Expr) -> None:
+        code, result = self.code, self.store.buffer
+        code.block.locals += self.sums
+        rows = {total: first_row + k for k, total in enumerate(self.sums)}
+        self._multiply(rows, lane, keeps_zeros=False)
+        if self.product.keeps_zeros:
+            self._redo_if_nan(first_row, lane)
+        for total, row in rows.items():
+            at = tuple(ex.substitute(i, self._place(row, ZERO, lane)) for i in self.store.indices)
+            inside = maps.in_bounds((row, self.first_column + lane), (self.m, self.n))
+            is_begun = ex.less(0, self.first_term) if self.product.overwrites else ex.ONE
+            old = code.load(result, at, maps.conjunction((*inside, is_begun)))
+            new = code.let("add", [old, code.load(total, ())], self.dtype)
+            code.store(Store(result, at, new, guards=inside, unique=True))

@@ -29,20 +29,20 @@ def recompute(
         for buffer in effects(piece)[1]:
             writers[buffer].append(k)
 
-    def recipe(buffer: Buffer, dim: int, reader: int, size: int) -> list[tuple[int, int]] | None:
-        """The statements that make the buffer slice by slice, each with its axis."""
+    def recipe(
+        buffer: Buffer, dim: int, reader: int, size: int
+    ) -> list[tuple[Statement, int, int]]:
+        """The statements that make the buffer slice by slice, with their axes and positions."""
         steps = []
         for k in writers[buffer]:
             piece = pieces[k]
             if k >= reader or not isinstance(piece, Statement) or piece.store is None:
-                return None
-            axis = next(
-                (a for a in piece.axes if (dim, ZERO) in piece.slicings(piece.store, a)), None
-            )
+                return []
+            axes = (a for a in piece.axes if (dim, ZERO) in piece.slicings(piece.store, a))
             stale = any(max(writers[b], default=k) > k for b in effects(piece)[0] - {buffer})
-            if axis is None or piece.axes[axis] != size or stale:
-                return None
-            steps.append((k, axis))
+            if (axis := next(axes, None)) is None or piece.axes[axis] != size or stale:
+                return []
+            steps.append((piece, axis, k))
         return steps
 
     def complete(group: Group) -> None:
@@ -66,10 +66,8 @@ def recompute(
                         continue
                     copies[buffer, dim] = new = buffer.like()
                     temporaries.append(new)
-                    for k, along in steps:
-                        copy = pieces[k].rewritten(
-                            {}, lambda b, at: (new if b is buffer else b, at)
-                        )  # type: ignore[union-attr]
+                    for step, along, k in steps:
+                        copy = step.rewritten({}, lambda b, at: (new if b is buffer else b, at))
                         group.axes[copy], group.positions[copy] = along, k
                         pending.append(copy)
                 load.buffer = copies[buffer, dim]
@@ -84,13 +82,17 @@ def recompute(
 def _without_dead(units: list[Group | Piece], temporaries: set[Buffer]) -> list[Group | Piece]:
     read: set[Buffer] = set()
     kept: list[Group | Piece] = []
+
+    def is_live(piece: Piece) -> bool:
+        reads, writes = effects(piece)
+        if isinstance(piece, Statement) and writes and writes <= temporaries - read:
+            return False
+        read.update(reads)
+        return True
+
     for unit in reversed(units):
-        for piece in reversed(unit.statements) if isinstance(unit, Group) else [unit]:
-            reads, writes = effects(piece)
-            if isinstance(unit, Group) and writes and writes <= temporaries - read:
-                del unit.axes[piece]  # type: ignore[arg-type]
-            else:
-                read |= reads
-        if not isinstance(unit, Group) or unit.axes:
+        if isinstance(unit, Group):
+            unit.axes = {s: unit.axes[s] for s in reversed(unit.statements) if is_live(s)}
+        if unit.axes if isinstance(unit, Group) else is_live(unit):
             kept.append(unit)
     return kept[::-1]

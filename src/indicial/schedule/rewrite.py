@@ -1,7 +1,9 @@
 """Re-emits loop code: substitutes counters and buffers, unrolls, and drops what is dead."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from indicial.index import expr as ex
 from indicial.index import maps
@@ -29,6 +31,7 @@ from indicial.schedule.loops import (
     fresh_name,
     summary,
     uses,
+    with_blocks,
 )
 from indicial.schedule.scalars import Code, number
 
@@ -132,18 +135,18 @@ class Rewriter:
             return
         first, *others = (self.nested(item, block) for block in blocks(item))
         self.code.add(
-            Branch(test, first, *others) if others else replace(item, test=test, body=first)
+            When(test, first, item.rare) if isinstance(item, When) else Branch(test, first, *others)
         )
 
 
-def rewrite(item: Item, **options: object) -> Block:
+def rewrite(item: Item, **options: Any) -> Block:
     code = Code()
-    Rewriter(code, **options).emit(item)  # type: ignore[arg-type]
+    Rewriter(code, **options).emit(item)
     return sweep(code.block)
 
 
 def sweep(block: Block) -> Block:
-    """Drops unused values, and stores to locals that nothing reads."""
+    """Drops unused values, and stores that nothing reads."""
     while True:
         read = set().union(*(_own_reads(item) for item in block.walk()))
         swept = _sweep(block, set(), read, set())
@@ -161,21 +164,23 @@ def _own_reads(item: Item) -> frozenset[Buffer]:
 def _sweep(block: Block, live: set[int], read: set[Buffer], local: set[Buffer]) -> Block:
     local.update(block.locals)
     kept: list[Item] = []
+    overwritten: dict[Buffer, set[Indices]] = defaultdict(set)
     for item in reversed(block.items):
         if isinstance(item, Let | Index | Load):
             if item.result.name not in live:
                 continue
         elif isinstance(item, Store):
-            if item.buffer in local and item.buffer not in read:
+            is_unread = item.buffer in local and item.buffer not in read
+            if is_unread or item.indices in overwritten[item.buffer]:
                 continue
-        elif isinstance(item, Branch):
-            item = Branch(item.test, *(_sweep(b, live, read, local) for b in blocks(item)))
-        elif isinstance(item, Block):
-            item = _sweep(item, live, read, local)
-        elif isinstance(item, For | When | Repeat):
-            item = replace(item, body=_sweep(item.body, live, read, local))
-            if not item.body.items and not isinstance(item, Repeat):
+            if not (item.guards or item.combiner):
+                overwritten[item.buffer].add(item.indices)
+        else:
+            item = with_blocks(item, lambda inner: _sweep(inner, live, read, local))
+            if isinstance(item, For | When) and not item.body.items:
                 continue
+        for buffer in summary(item).reads:
+            overwritten.pop(buffer, None)
         live |= uses(item)
         kept.append(item)
     touched = set().union(*(part for item in kept for part in summary(item)))

@@ -184,7 +184,7 @@ class Code:
         if x.dtype != INT64 or not is_float(dtype):
             return None
         value = self.as_index(x)
-        fits = -(2**31) <= value.lo and value.hi < 2**31
+        fits = value.lo >= -(2**31) and value.hi < 2**31
         return self.let("cast", [self.index(value, INT32)], dtype) if fits else None
 
     def power(self, x: Scalar, exponent: int) -> Scalar:

@@ -1,10 +1,10 @@
 """Statements: straight-line code over a box of indices, before any loop order is chosen."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from indicial.errors import Location
 from indicial.index import expr as ex
@@ -40,6 +40,7 @@ class Product(NamedTuple):
     right: Scalar
     keeps_zeros: bool
     tiled: bool = False
+    overwrites: bool = False  # The target hasn't been cleared.
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -72,6 +73,9 @@ class Statement:
     def size(self) -> int:
         return math.prod(self.axes.values())
 
+    def count(self, axes: Iterable[int]) -> int:
+        return math.prod(self.axes.get(axis, 1) for axis in axes)
+
     @cached_property
     def inner_names(self) -> frozenset[int]:
         return frozenset(self.axes).union(filter(None, map(defines, self.body)))
@@ -98,7 +102,7 @@ class Statement:
         self,
         values: Mapping[int, Expr],
         relocate: Callable[[Buffer, Indices], tuple[Buffer, Indices]] = lambda *place: place,
-        **changes: object,
+        **changes: Any,
     ) -> "Statement":
         def each(expressions: Indices) -> Indices:
             return tuple(ex.substitute(e, values) for e in expressions)
@@ -112,7 +116,7 @@ class Statement:
                 return replace(item, value=ex.substitute(item.value, values))
             return item
 
-        return replace(self, body=list(map(rewrite, self.body)), **changes)  # type: ignore[arg-type]
+        return replace(self, body=list(map(rewrite, self.body)), **changes)
 
 
 Slicing: TypeAlias = tuple[int, Expr]  # A dimension, and the offset of an axis along it.

@@ -1,4 +1,4 @@
-"""Divides the outermost worthwhile loop of a nest among threads.
+"""Divides the outermost worthwhile loops among threads.
 
 There are no atomics. Each task but the first accumulates into private copies of the shared
 buffers, which are merged in order, so a call's bits depend only on the number of threads.
@@ -8,28 +8,71 @@ from dataclasses import replace
 
 from indicial.index import expr as ex
 from indicial.primitives.reduction import neutral
-from indicial.schedule.loops import Block, Buffer, Call, For, Item, Store, fresh_name, work
+from indicial.schedule.loops import (
+    Block,
+    Buffer,
+    Call,
+    For,
+    Item,
+    Procedure,
+    Repeat,
+    Store,
+    When,
+    fresh_name,
+    touched,
+    with_blocks,
+    work,
+)
 from indicial.schedule.scalars import Code, constant
 from indicial.schedule.target import Target
 
 COPY_COST = 6  # Of clearing and merging one element of a private copy, in operations.
 LIBRARY_THREADS_WORK = 30_000  # From here BLAS may start threads, which would compete with ours.
+FOLLOWING = 16  # A loop this many times too small is still divided if its data are.
 
 
-def share_among_threads(item: Item, target: Target) -> Item:
-    if not isinstance(item, For) or target.threads == 1 or work(item) < target.parallel_work:
-        return item
+def share_among_threads(block: Block, target: Target) -> Block:
+    """A small loop follows its neighbours, or their data would move between the cores' caches."""
+    if target.threads == 1:
+        return block
+    leaders = [_divided(item, target, target.parallel_work) for item in block.items]
+    spread = frozenset().union(*(touched(loop) for loop in leaders if loop))
+    items: list[Item] = []
+    for item, loop in zip(block.items, leaders, strict=True):
+        if loop is None and isinstance(item, For) and not spread.isdisjoint(touched(item)):
+            loop = _divided(item, target, target.parallel_work // FOLLOWING)
+        if loop is None and not (isinstance(item, For) and item.lanes > 1):
+            item = with_blocks(item, lambda inner: share_among_threads(inner, target))
+        items.append(loop or item)
+    return Block(items, block.locals)
+
+
+def _divided(item: Item, target: Target, least_work: int) -> For | None:
+    if isinstance(item, Repeat) and item.shared is not None and item.limit.is_constant:
+        item = For(item.name, item.limit.constant, item.body, item.shared, settled=True)
+    if not isinstance(item, For) or item.serial or item.limit or work(item) < least_work:
+        return None
     tasks = min(target.threads, item.size // item.lanes)
-    copied = COPY_COST * sum(buffer.size for buffer in item.shared) * (target.parallel_work > 0)
-    if copied:
+    if copied := COPY_COST * sum(buffer.size for buffer in item.shared) * (least_work > 0):
         tasks = min(tasks, int((work(item) / copied) ** 0.5) + 1)
-    grows = any(buffer.length for buffer in item.shared)
-    if tasks > 1 and not (item.serial or grows or item.limit or _calls_threaded_library(item)):
-        return replace(item, tasks=tasks)
-    if item.lanes > 1:
-        return item
-    items = [share_among_threads(inner, target) for inner in item.body.items]
-    return replace(item, body=Block(items, item.body.locals))
+    inside = list(item.body.walk())
+    if tasks < 2 or any(b.length for b in item.shared) or not all(map(_may_run_at_once, inside)):
+        return None
+    is_uneven = any(
+        (isinstance(x, When) and not x.rare)
+        or (isinstance(x, Repeat) and (x.go is not None or not x.limit.is_constant))
+        for x in inside
+    )
+    return replace(item, tasks=tasks, takes_turns=is_uneven)
+
+
+def _may_run_at_once(item: Item) -> bool:
+    """A procedure divides its own loops, and has one set of tapes."""
+    if not isinstance(item, Call):
+        return True
+    if isinstance(item.target, Procedure):
+        return False
+    return item.target.rank != 2 or work(item) <= LIBRARY_THREADS_WORK
 
 
 def whole_buffer_loops(
@@ -47,9 +90,3 @@ def whole_buffer_loops(
             code.store(Store(target, at, code.load(source, at), combiner))
         loops += [For(name, size, code.block, lanes=width)] * (size > 0)
     return loops
-
-
-def _calls_threaded_library(loop: For) -> bool:
-    calls = (x for x in loop.body.items if isinstance(x, Call))
-    lapack = (call for call in calls if getattr(call.target, "rank", 0) == 2)
-    return any(work(call) > LIBRARY_THREADS_WORK for call in lapack)

@@ -1,5 +1,6 @@
 """What depends on what in a region. Every answer is remembered on the region."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -67,6 +68,19 @@ def dependent_results(node: Node, marked: Sequence[bool]) -> Flags:
         (limit or go, *carries), lambda now: dependent_outputs(body, (False, *now[1:], *captured))
     )
     return everything if flags[0] else flags[1:]
+
+
+def readers(region: Region) -> dict[Var, list[tuple[Node | None, int]]]:
+    """Each use of each value, as a node and a position. None stands for the region's results."""
+
+    def find() -> dict[Var, list[tuple[Node | None, int]]]:
+        found: dict[Var, list[tuple[Node | None, int]]] = defaultdict(list)
+        for node in (*region.nodes, None):
+            for k, value in enumerate(node.inputs if node else region.outputs):
+                found[value].append((node, k))
+        return found
+
+    return region.derive("readers", find)
 
 
 def updated_operand(value: Value) -> Var | None:

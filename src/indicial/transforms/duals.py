@@ -129,7 +129,7 @@ class DualTrace(Trace):
         if either(has_tangent(tangents), differentiable) != differentiable:
             raise error(
                 TraceError,
-                "A function with a custom derivative captures a value that is being differentiated.",
+                "A function with a custom derivative captures a value being differentiated.",
                 "Pass that value as an argument, so that the rule can account for it.",
                 state.location,
             )

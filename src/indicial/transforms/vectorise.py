@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indicial.index import maps
 from indicial.index.expr import Read, as_expr
 from indicial.index.maps import Shape
 from indicial.ir.builder import rewritten, stage_closed
@@ -25,6 +24,7 @@ from indicial.ir.core import (
     pick,
     rebind,
     replay,
+    state,
     type_of,
     with_regions,
 )
@@ -35,15 +35,11 @@ from indicial.primitives.checks import check
 from indicial.primitives.control import LoopParts, build, call, cond, custom, loop
 from indicial.primitives.operation import Operation
 from indicial.primitives.reduction import reduce_all
-from indicial.primitives.routine import Routine
 from indicial.primitives.scatter import scatter
 from indicial.transforms import tapes
 from indicial.transforms.analysis import Flags, either, saturate, updated_inputs
+from indicial.transforms.chunks import in_chunks
 from indicial.transforms.log import Log
-
-# The scheduler can't fuse through a loop, so a build whose loops would hold more than this runs
-# in chunks. That keeps a reduction's body from being stored whole.
-CHUNK_BYTES = 1 << 21
 
 
 def vectorise(region: Region, log: Log | None = None) -> Region:
@@ -58,7 +54,7 @@ def vectorise(region: Region, log: Log | None = None) -> Region:
         expand = functools.partial(_expand, params["body"], params["shape"], operands, log)
         return log.attempt("build_to_bulk", node, expand) if log else expand()
 
-    return rewritten(region, ("vectorised", log), apply)
+    return rewritten(region, ("vectorised", log, state.chunk_bytes), apply)
 
 
 def _expand(body: Region, shape: Shape, operands: Sequence[Value], log: Log | None) -> list[Value]:
@@ -80,35 +76,7 @@ def _without_index(body: Region, position: int, size: int, log: Log | None) -> R
         return [batcher.lift(result) for result in batcher.run(body, lanes)]
 
     whole = stage_closed(lambda *args: over(indexing.arange((size,)), args), others)
-    held, ends = _unfusable_bytes(whole), (*whole.inputs, *whole.outputs)
-    if held <= max(CHUNK_BYTES, 4 * max(type_of(v).nbytes for v in ends) if ends else 0):
-        return whole
-    chunks = min(-(-held // (CHUNK_BYTES // 8)), size)
-    chunk = -(-size // chunks)
-
-    def step(args: Sequence[Value], t: Value, results: list[Value]) -> list[Value]:
-        start = indexing.read(0, t) * chunk
-        index = el.minimum(indexing.iota((chunk,), start + maps.axes((chunk,))[0], [t]), size - 1)
-        return [np.array(True)] + [
-            scatter(result, part, indexing.window(result.shape, 0, start, chunk), [t], "place")
-            for result, part in zip(results, over(index, args), strict=True)
-        ]
-
-    def in_chunks(*args: Value) -> list[Value]:
-        blanks = [indexing.empty(type_) for type_ in whole.output_types]
-        return loop(-(-size // chunk), True, blanks, functools.partial(step, args))
-
-    return stage_closed(in_chunks, others)
-
-
-def _unfusable_bytes(region: Region) -> int:
-    """The largest array that a node with a region or a library call makes."""
-    sizes = [0]
-    for node in region.nodes:
-        if node.primitive is not custom and (node.regions or isinstance(node.primitive, Routine)):
-            sizes += [type_of(v).nbytes for v in node.outputs if not type_of(v).is_tape]
-        sizes += map(_unfusable_bytes, node.regions if node.primitive is not call else ())
-    return max(sizes)
+    return in_chunks(whole, size, over)
 
 
 @dataclass(frozen=True, eq=False)

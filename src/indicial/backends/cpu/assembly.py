@@ -3,11 +3,13 @@
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 
+@cache
 def element_type(dtype: np.dtype[Any]) -> str:
     """The register type of one element. Half types are carried as their bits."""
     if dtype.kind == "b":

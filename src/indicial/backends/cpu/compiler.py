@@ -57,7 +57,7 @@ class Compiled:
             constants,
             [Result(*buffer.type) for buffer in main.results],
             scratch_bytes=self.program.scratch_bytes,
-            tapes=len(self.program.tapes),
+            tapes=self.program.tape_slots,
             threads=self.threads,
             long_running=open_ended or main.body.work > RELEASES_GIL,
             fail=lambda code, value: failures[code - 1].exception(value),

@@ -109,7 +109,7 @@ def write_reserve(w: Writer, item: Reserve) -> None:
         fits = let(f"icmp ult i64 {last}, {most // 2}")
         count = let(f"select i1 {fits}, i64 {let(f'add i64 {last}, {spare}')}, i64 {most}")
         size, used = (let(f"mul i64 {n}, {row_bytes}") for n in (count, rows))
-        slot = w.program.tapes.setdefault(tape, len(w.program.tapes))
+        slot = w.tape_slot(tape)
         never_zero = let(f"or i64 {size}, 1")
         pointer = code.call("ptr", "ix_tape", ["ptr %frame", f"i64 {slot}", f"i64 {never_zero}"])
         with w.when(let(f"icmp eq ptr {pointer}, null"), rare=True):

@@ -21,7 +21,7 @@ Bound = str | int
 
 
 def write_for(w: Writer, loop: For) -> None:
-    is_outermost = not (w.in_nest or w.sums or w.registers.lanes.width > 1)
+    is_outermost = not (w.tasks or w.sums or w.registers.lanes.width > 1)
     if loop.tasks > 1 or (is_outermost and work(loop) >= OUTLINED_WORK):
         _write_outlined(w, loop)
     else:
@@ -96,7 +96,7 @@ def _write_outlined(w: Writer, loop: For) -> None:
     code, tasks = w.code, loop.tasks
     buffers, names = sorted(touched(loop), key=hash), sorted(free_names(loop))
     values = [w.registers.values[name] for name in names]
-    private = sorted(loop.shared, key=hash) if tasks > 1 else []
+    private = [buffer for buffer in buffers if buffer in loop.shared and tasks > 1]
     types = ["ptr", "ptr", "i64", *["ptr"] * len(buffers), *(value.type for value in values)]
     record = "{" + ", ".join(types) + "}"
 
@@ -104,7 +104,7 @@ def _write_outlined(w: Writer, loop: For) -> None:
         return writer.code.let(f"getelementptr {record}, ptr {pointer}, i32 0, i32 {k}")
 
     task = w.new_function("nest", "ptr %shared, i64 %task")
-    task.in_nest, let = True, task.code.let
+    task.tasks, let = tasks, task.code.let
     task.code.do("%frame = load ptr, ptr %shared")
     _, arenas, arena_bytes, *loaded = (
         let(f"load {type_}, ptr {field(task, '%shared', k)}") for k, type_ in enumerate(types)

@@ -33,7 +33,8 @@ class Program:
     module: Module = field(default_factory=Module)
     failures: list[Failure] = field(default_factory=list)
     symbols: dict[str, int] = field(default_factory=dict)
-    tapes: dict[Buffer, int] = field(default_factory=dict)
+    tapes: dict[Buffer, int] = field(default_factory=dict)  # The first of each tape's slots.
+    tape_slots: int = 0
     procedures: dict[Procedure, Callee] = field(default_factory=dict)
     scratch_bytes: int = 0
 
@@ -48,7 +49,8 @@ class Writer(ABC):
         self.memory = Memory(self.registers)
         self.arena = Arena()
         self.sums: dict[Store, tuple[Sum, str]] = {}  # Stores that go to a register for now.
-        self.in_nest = self.may_fail = False
+        self.tasks = 0  # If it is a nest, how many may run it at once, each with its `%task`.
+        self.may_fail = False
         self._stack_buffers = 0
         self._fuel = self.code.slot("i64")
         self.code.do(f"store i64 {POLLED_WORK}, ptr {self._fuel}")
@@ -59,7 +61,9 @@ class Writer(ABC):
     def new_function(self, prefix: str, parameters: str) -> Self:
         module = self.program.module
         name = module.require(f"{prefix}{len(module.entries)}", str)
-        return type(self)(self.program, name, f"define internal void @{name}({parameters}) noinline")
+        return type(self)(
+            self.program, name, f"define internal void @{name}({parameters}) noinline"
+        )
 
     def finish(self) -> Callee:
         self.code.do("ret void")
@@ -97,6 +101,13 @@ class Writer(ABC):
         self._stack_buffers += buffer.size > 1
         array = f"[{buffer.size} x {self.memory.stored_type(buffer.dtype, lanes)}]"
         return Place(self.code.slot(array, 32 if buffer.size * lanes > 1 else 8), lanes)
+
+    def tape_slot(self, tape: Buffer) -> str:
+        program = self.program
+        if tape not in program.tapes:
+            program.tapes[tape] = program.tape_slots
+            program.tape_slots += max(self.tasks, 1)
+        return self.code.let(f"add i64 {program.tapes[tape]}, {'%task' if self.tasks else 0}")
 
     def scratch(self, offset: int) -> str:
         # An offset that needs wrapping is in an arena which is refused before it is used.

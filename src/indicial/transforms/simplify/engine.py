@@ -44,7 +44,7 @@ from indicial.primitives.control import (
     should_inline,
 )
 from indicial.primitives.indexing import empty, gather, iota
-from indicial.primitives.reduction import reduce
+from indicial.primitives.reduction import contract, reduce
 from indicial.primitives.scatter import scatter
 from indicial.transforms.log import Log
 from indicial.transforms.prune import prune
@@ -66,6 +66,7 @@ RULES: dict[Primitive, list[Rule]] = {
     gather: maps.GATHER_RULES,
     scatter: maps.SCATTER_RULES,
     reduce: sums.RULES,
+    contract: sums.CONTRACT_RULES,
 }
 HOISTED_BYTES = 1 << 20  # A larger value leaves a loop only if it is no larger than its operands.
 

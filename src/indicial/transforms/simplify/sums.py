@@ -77,4 +77,34 @@ def fold_contraction(site: Site) -> Value | None:
     return None
 
 
-RULES: list[Rule] = [reduce_nothing, reduce_broadcast, fold_contraction]
+def sum_before_multiplying(site: Site) -> Value | None:
+    """Σ_i ±Σ_k a[i, k] · b[k, j]  ->  ±Σ_k (Σ_i a[i, k]) · b[k, j], in derivatives only."""
+    (x,), axes = site.args, site.params["axes"]
+    negated = made_by(x, el.negative)
+    node = made_by(negated.inputs[0] if negated else x, contract)
+    if node is None or site.params["combiner"] != "add" or not node.params["keeps_zeros"]:
+        return None
+    of_a, of_b, of_result = node.params["labels"]
+    early = {of_result[k] for k in axes} - (set(of_a) & set(of_b))
+    if not early:
+        return None
+    a, b = (
+        reduce(factor, (k for k, label in enumerate(labels) if label in early))
+        for factor, labels in zip(node.inputs, (of_a, of_b), strict=True)
+    )
+    labels = [[label for label in part if label not in early] for part in (of_a, of_b)]
+    total = contract(a, b, [*labels, [x for k, x in enumerate(of_result) if k not in axes]], True)
+    return el.negative(total) if negated else total
+
+
+def contract_to_product(site: Site) -> Value | None:
+    """A contraction that sums over nothing  ->  an elementwise product, which fuses."""
+    *parts, of_result = site.params["labels"]
+    if not {*parts[0], *parts[1]} <= set(of_result):
+        return None
+    a, b = (widened_to(x, site.type.shape, part) for x, part in zip(site.args, parts, strict=True))
+    return (el.mul0 if site.params["keeps_zeros"] else el.multiply)(a, b)
+
+
+RULES: list[Rule] = [reduce_nothing, reduce_broadcast, fold_contraction, sum_before_multiplying]
+CONTRACT_RULES: list[Rule] = [contract_to_product]

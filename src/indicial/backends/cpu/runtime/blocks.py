@@ -4,7 +4,7 @@ A workspace is a list of blocks: the arena, then the tapes. A call takes one fro
 atomic exchange, and puts it back when it ends.
 
 `ix_tape(frame, slot, bytes)` makes a tape at least that long, keeps its contents and returns its
-address. If it can't, it fails the call and returns null. Only the calling thread may use it.
+address. If it can't, it fails the call and returns null. Threads may use different slots at once.
 """
 
 import mmap
@@ -89,8 +89,7 @@ def _grow_block(f: Routine, frame: str, index: str, size: str) -> None:
         with f.provided(f.test(new, "ne", NULL)):
             f.store(block, _ADDRESS, new)
             f.store(block, _CAPACITY, size)
-            others = f.compute("sub", f.load(workspace, _TOTAL_BYTES), capacity)
-            f.store(workspace, _TOTAL_BYTES, f.compute("add", others, size))
+            f.update("add", workspace, _TOTAL_BYTES, f.compute("sub", size, capacity))
             _ask_for_huge_pages(f, new, size)
             f.give(new)
     f.invoke("void", "ix_fail", frame, frames.OUT_OF_MEMORY, size)

@@ -1,0 +1,173 @@
+"""Keeps track of where each of a region's values is, and of which buffers may be overwritten."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from indicial.errors import Location
+from indicial.index.maps import Shape
+from indicial.ir.core import Node, Region, Var, type_of
+from indicial.ir.types import INT64, Type
+from indicial.primitives.indexing import empty
+from indicial.schedule import statements
+from indicial.schedule.elements import Elements, Source
+from indicial.schedule.fusion import Piece
+from indicial.schedule.layout import memory_order
+from indicial.schedule.loops import Buffer, Indices, Item, Reserve, Store
+from indicial.schedule.scalars import Code, constant, zero
+from indicial.schedule.statements import Statement
+from indicial.schedule.storage import Storage
+
+SWAPPED_BYTES = 1024  # A larger carry swaps with its next value, instead of being copied.
+Swaps = list[tuple[Buffer, Buffer]]
+
+
+class Copy(NamedTuple):
+    """An update that can't be in place, because the old array is still needed or isn't ours."""
+
+    type: Type
+    location: Location
+
+
+class Placement:
+    """Leaves each result in its destination. It may overwrite those at any time that suits it."""
+
+    def __init__(
+        self,
+        region: Region,
+        plan: Storage,
+        inputs: Sequence[Source],
+        destinations: Sequence[Buffer | None],
+        copies: list[Copy],
+    ) -> None:
+        self.region, self.plan, self.destinations, self.copies = region, plan, destinations, copies
+        self.sources: dict[Var, Source] = {}
+        self.pieces: list[Piece] = []
+        self.locals: list[Buffer] = []
+        self.owned = set(filter(None, destinations))
+        self.busy_until: dict[Buffer, int] = {}
+        self.position = -1
+        self.location: Location | None = None
+        self.wanted_in = {v: d for v, d in zip(region.outputs, destinations, strict=True) if d}
+        for old, new in plan.becomes.items():  # Latest first, so this follows whole chains.
+            if new in self.wanted_in:
+                self.wanted_in.setdefault(old, self.wanted_in[new])
+        for var, source in zip(region.inputs, inputs, strict=True):
+            self.assign(var, source)
+
+    def assign(self, var: Var, source: Source) -> None:
+        self.sources[var] = source
+        if isinstance(source, Buffer):
+            last = self.plan.last_read.get(var, self.position)
+            self.busy_until[source] = max(self.busy_until.get(source, -1), last)
+
+    def temporary(self, type_: Type, order: Sequence[int] | None = None) -> Buffer:
+        buffer = Buffer(type_, order)
+        self.locals += filter(None, (buffer, buffer.length))
+        self.owned.add(buffer)
+        return buffer
+
+    def buffer_for(self, var: Var, *, in_c_order: bool = False) -> Buffer:
+        """Its destination if that is free, or else a new buffer."""
+        buffer = self.wanted_in.get(var)
+        if buffer is None or self.busy_until.get(buffer, -1) >= self.position:
+            order = buffer.order if buffer else memory_order(self.region, var)
+            buffer = self.temporary(type_of(var), None if in_c_order else order)
+        elif in_c_order and not buffer.is_c_ordered:
+            buffer = self.temporary(type_of(var))
+        self.assign(var, buffer)
+        return buffer
+
+    def dies_here(self, var: Var) -> Buffer | None:
+        """Its buffer, if this node may overwrite that."""
+        source = self.sources[var]
+        if not isinstance(source, Buffer) or source not in self.owned:
+            return None
+        return source if self.busy_until[source] <= self.position else None
+
+    def copied(self, var: Var, order: Sequence[int] | None = None) -> Buffer:
+        """Moves the value to a buffer of its own."""
+        buffer = self.temporary(type_of(var), order)
+        self.copy(buffer, var)
+        self.assign(var, buffer)
+        return buffer
+
+    def stored(self, var: Var) -> Buffer:
+        source = self.sources[var]
+        if isinstance(source, Buffer):
+            return source
+        return self.copied(var, memory_order(self.region, var))
+
+    def passed(self, var: Var) -> Source:
+        """An operand of a region."""
+        source = self.sources[var]
+        return self.stored(var) if isinstance(source, Node) else source
+
+    def updatable(self, old: Var, new: Var, *, weak: bool = False, shared: bool = False) -> Buffer:
+        """A buffer for `new` that starts as `old`: its own, unless that is still needed."""
+        buffer = None if shared else self.dies_here(old)
+        if buffer is not None:
+            self.assign(new, buffer)
+            return buffer
+        buffer = self.buffer_for(new)
+        if old.node is not None and old.node.primitive is empty:
+            self.clear_tape(buffer)
+            return buffer
+        if isinstance(self.sources[old], Buffer) and self.location is not None and old.shape:
+            self.copies.append(Copy(type_of(old), self.location))
+        self.copy(buffer, old, weak=weak)
+        return buffer
+
+    def make(self, shape: Shape, write: Callable[[Elements, Indices], object]) -> list[Statement]:
+        return statements.statement(
+            shape, lambda code, at: write(Elements(code, self.sources), at), self.location
+        )
+
+    def opaque(self, make: Callable[[Elements], Item]) -> None:
+        """Adds an instruction that isn't a statement, with the scalar code that it needs."""
+        code = Code()
+        code.add(make(Elements(code, self.sources)))
+        self.pieces.append(code.block)
+
+    def clear_tape(self, buffer: Buffer) -> None:
+        if buffer.length is not None:
+            self.pieces += statements.fill(buffer.length, zero(INT64))
+
+    def copy(self, target: Buffer, var: Var, *, weak: bool = False) -> None:
+        source = self.sources[var]
+        if isinstance(source, Buffer) and (rows := source.length) is not None:
+            self.clear_tape(target)
+            self.opaque(
+                lambda e: Reserve(target, e.code.as_index(e.code.load(rows, ())) - 1, source)
+            )
+            return
+
+        def write(elements: Elements, at: Indices) -> None:
+            value = elements.at(var, at)
+            starts_sum = weak and value == constant(0, var.dtype)
+            elements.code.store(Store(target, at, zero(var.dtype) if starts_sum else value))
+
+        self.pieces += self.make(var.shape, write)
+
+    def deliver(self, swaps: Swaps | None) -> None:
+        """Given `swaps`, it may leave a result in a spare buffer, and list it there instead."""
+        pairs = zip(self.region.outputs, self.destinations, strict=True)
+        moves = [(v, d) for v, d in pairs if d is not None and self.sources[v] is not d]
+        for var, _ in moves:  # What sits in another's destination steps aside first.
+            source = self.sources[var]
+            if isinstance(source, Buffer) and source in self.destinations:
+                self.copied(var, source.order)
+        for var, destination in moves:
+            source = self.sources[var]
+            if (
+                swaps is not None
+                and destination.length is None
+                and destination.nbytes > SWAPPED_BYTES
+                and self.region.outputs.count(var) == 1
+                and isinstance(source, Buffer)
+                and source.order == destination.order
+                and source in self.locals
+            ):
+                self.locals.remove(source)
+                swaps.append((destination, source))
+            else:
+                self.copy(destination, var)

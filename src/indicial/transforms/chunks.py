@@ -1,0 +1,90 @@
+"""Runs a vectorised body on a chunk of its lanes at a time.
+
+The scheduler can't fuse through a loop or a library call. Chunks keep what those make from being
+stored whole, and keep a loop's carries in cache. They are independent, so threads share them, and
+each runs only as long as its own longest lane. Reverse mode goes forward and back chunk by chunk.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.ir.builder import stage_closed
+from indicial.ir.core import Region, Value, pick, state, type_of
+from indicial.primitives import indexing
+from indicial.primitives.control import call, custom, loop
+from indicial.primitives.reduction import contract
+from indicial.primitives.routine import Routine
+from indicial.primitives.scatter import scatter
+from indicial.transforms.analysis import carries_in_place
+from indicial.transforms.simplify import simplify
+
+HELD_BYTES = 1 << 21  # The most that is stored whole, unless the operands or results are as large.
+PRODUCT_LANES = 48  # Fewer make poor rows for a matrix product.
+Batched = Callable[[Value, Sequence[Value]], list[Value]]  # (indices, operands) -> results
+
+
+def in_chunks(whole: Region, size: int, batched: Batched) -> Region:
+    """`whole` applies `batched` to all `size` indices. It is returned if it is best left so."""
+    lanes = _chunk_size(whole, size)
+    if lanes >= size:
+        return whole
+
+    def step(args: Sequence[Value], t: Value, results: list[Value]) -> list[Value]:
+        start = indexing.read(0, t) * lanes
+        first = ex.minimum(start, ex.Expr(size - lanes))  # The last chunk may overlap.
+        parts = batched(indexing.iota((lanes,), first + maps.axes((lanes,))[0], [t]), args)
+        written: list[Value] = [np.array(True)]
+        for result, part in zip(results, parts, strict=True):
+            new = indexing.gather(part, indexing.window(part.shape, 0, start - first, lanes), [t])
+            place = indexing.window(result.shape, 0, start, lanes)
+            written.append(scatter(result, new, place, [t], "place"))
+        return written
+
+    def chunked(*args: Value) -> list[Value]:
+        blanks = [indexing.empty(type_) for type_ in whole.output_types]
+        return loop(-(-size // lanes), True, blanks, partial(step, args))
+
+    return stage_closed(chunked, whole.inputs)
+
+
+def _chunk_size(whole: Region, size: int) -> int:
+    lanes, held, carried = size, _held_bytes(whole), _carried_bytes(whole)
+    if any(type_.is_tape for type_ in whole.output_types):
+        return size
+    if carried > 2 * state.chunk_bytes:
+        lanes = size * state.chunk_bytes // carried
+        if lanes < PRODUCT_LANES and contract in simplify(whole, rounds=1).primitives:
+            lanes = PRODUCT_LANES if size >= 2 * PRODUCT_LANES else size
+    ends = (type_of(v).nbytes for v in (*whole.inputs, *whole.outputs))
+    if held > max(HELD_BYTES, state.chunk_bytes, 4 * max(ends, default=0)):
+        lanes = min(lanes, size * max(HELD_BYTES // 8, state.chunk_bytes) // held)
+    if lanes >= size or lanes < 16:
+        return max(lanes, 1)
+    vectors = range(lanes // 8 * 8, lanes // 2, -8)
+    return next((n for n in vectors if size % n == 0), 1 << lanes.bit_length() - 1)
+
+
+def _held_bytes(region: Region) -> int:
+    """The largest array that a node with a region or a library call makes."""
+    sizes = [0]
+    for node in region.nodes:
+        if node.primitive is not custom and (node.regions or isinstance(node.primitive, Routine)):
+            sizes += [type_of(v).nbytes for v in node.outputs if not type_of(v).is_tape]
+        sizes += map(_held_bytes, node.regions if node.primitive is not call else ())
+    return max(sizes)
+
+
+def _carried_bytes(region: Region) -> int:
+    """The most that a loop replaces at each step."""
+    sizes = [0]
+    for node in region.nodes:
+        if node.primitive is loop:
+            replaced = [not flag for flag in carries_in_place(node.params["body"])]
+            types = map(type_of, pick(node.outputs, replaced))
+            sizes.append(sum(type_.nbytes for type_ in types if not type_.is_tape))
+        sizes += map(_carried_bytes, node.regions if node.primitive is not call else ())
+    return max(sizes)
