@@ -1,5 +1,6 @@
 """The passes between a traced program and a back end, and the options that choose among them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from indicial.backends.cpu.runtime import get_num_threads
@@ -25,7 +26,7 @@ class Options:
 
 def optimise(region: Region, options: Options, log: Log | None = None) -> Region:
     """The program as a back end takes it: with no `build`, and no rules for derivatives."""
-    passes = {
+    passes: dict[str, Callable[[Region], Region]] = {
         "drop rules": without_rules,
         "vectorise": lambda program: vectorise(program, log),
         "simplify": lambda program: (

@@ -129,7 +129,9 @@ class Region:
         parts: list[Any] = [(v.dtype.name, v.shape, v.bounds) for v in self.inputs]
         for node in self.nodes:
             operands = [numbers[v] for v in node.inputs]
-            parts.append((node.primitive.name, operands, params_key(node.params)))
+            # How a call is run doesn't change its meaning, and differs from process to process.
+            params = {name: value for name, value in node.params.items() if name != "run"}
+            parts.append((node.primitive.name, operands, params_key(params)))
             numbers.update(zip(node.outputs, itertools.count(len(numbers))))
         parts.append([numbers[v] for v in self.outputs])
         return hashlib.blake2b(repr(parts).encode(), digest_size=20).digest()

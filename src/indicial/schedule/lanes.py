@@ -170,8 +170,8 @@ class Planner:
         if not isinstance(item, For) or item.settled:
             return [item]
         if item not in self._chosen:
-            items = [new for old in item.body.items for new in self._apply(old)]
-            return [self._resharing(replace(item, body=Block(items, item.body.locals)))]
+            planned = [new for old in item.body.items for new in self._apply(old)]
+            return [self._resharing(replace(item, body=Block(planned, item.body.locals)))]
         buffers = {b: self._repacked(b, dim) for b, dim in self._chosen[item].repacked.items()}
         scattered = self._scattered(item)
         lanes = self._lanes(item, scattered)

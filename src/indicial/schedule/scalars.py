@@ -287,7 +287,7 @@ def fuse_multiply_adds(items: list[Item]) -> list[Item]:
             elif isinstance(a, Register) and a in products:
                 item = Let(item.result, "fma", (*products[a].args, negated(b) if subtracts else b))
         elif isinstance(item, Store) and item.combiner == "add" and item.value in products:
-            x, y = products[item.value].args  # type: ignore[index]
+            x, y = products[item.value].args
             item = replace(item, value=x, scale=y)
         fused.append(item)
     return fused

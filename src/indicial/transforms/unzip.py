@@ -33,8 +33,8 @@ def run_unzipped(region: Region, args: Sequence[Value], linear: Flags) -> list[V
             return rebind(node, operands)
         if node.primitive is loop:
             return _loop(node, operands, given, found)
-        halves = (_half(node, operands, given, wanted) for wanted in (_others(found), found))
-        return _merged(*halves, flags=found)
+        known = _half(node, operands, given, _others(found))
+        return _merged(known, _half(node, operands, given, found), found)
 
     return replay(region, args, apply)
 

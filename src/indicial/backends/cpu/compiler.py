@@ -1,64 +1,117 @@
-"""Compiles a program for this processor."""
+"""Compiles a program for this processor, or finds it in the disk cache."""
 
+import os
+import pickle
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from indicial.backends import cache as disk_cache
 from indicial.backends.cpu import runtime
 from indicial.backends.cpu.emit import emit
+from indicial.backends.cpu.routines.lapack import address_of
 from indicial.backends.cpu.runtime import ArrayParameter, Parameter, Result
+from indicial.backends.cpu.writer import Program
 from indicial.backends.pipeline import Options, optimise
-from indicial.ir.core import Region
+from indicial.ir.core import Region, state
 from indicial.ir.types import NDArray
-from indicial.schedule import Target, schedule
+from indicial.primitives.checks import Failure
+from indicial.schedule import Schedule, Target, schedule
 from indicial.schedule.loops import Call, Repeat
 from indicial.transforms.log import Log
+from indicial.transforms.prune import without_rules
 
 RELEASES_GIL = 20_000  # Operations in a call that is long enough to let other threads run.
 
 
+class _Emitted(NamedTuple):
+    """All that a later process needs, to call the program without scheduling it."""
+
+    source: str
+    symbols: list[str]
+    failures: list[Failure]
+    scratch_bytes: int
+    tapes: int
+    long_running: bool
+
+
 class Compiled:
-    """The region's last results are the final values of the `updated` inputs, written in place."""
+    """The region's last results are the final values of the `updated` inputs, written in place.
+
+    Each stage is made when it is first needed.
+    """
 
     def __init__(
         self, region: Region, options: Options, updated: Sequence[int] = (), log: Log | None = None
     ) -> None:
-        host, self.threads = runtime.host(), options.with_threads().threads or 1
-        target = Target(
+        self.given, self.updated, self.log = region, tuple(updated), log
+        self.options, host = options.with_threads(), runtime.host()
+        self.target = Target(
             host.vector_bytes,
             host.vector_registers,
-            self.threads,
+            self.options.threads or 1,
             options.parallel_work,
             options.fuse,
         )
-        self.region = optimise(region, options, log)
-        self.schedule = schedule(self.region, target, updated)
-        self.program = emit(self.schedule.main, host.vector_bytes)
+
+    @cached_property
+    def region(self) -> Region:
+        return optimise(self.given, self.options, self.log)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return schedule(self.region, self.target, self.updated)
+
+    @cached_property
+    def program(self) -> Program:
+        return emit(self.schedule.main, self.target.vector_bytes)
 
     @property
     def source(self) -> str:
         return str(self.program.module)
 
-    @cached_property
-    def library(self) -> runtime.Library:
-        return runtime.Library(self.source, self.program.symbols)
+    def _emitted(self) -> _Emitted:
+        settings = self.updated, self.options, self.target, state.chunk_bytes
+        key = disk_cache.make_key(without_rules(self.given).key.hex(), repr(settings), _stamp())
+        if (stored := disk_cache.get(key)) is not None:
+            return _Emitted(*pickle.loads(stored))
+        program, body = self.program, self.schedule.main.body
+        is_open_ended = any(isinstance(item, Repeat | Call) for item in body.walk())
+        emitted = _Emitted(
+            self.source,
+            list(program.symbols),
+            program.failures,
+            program.scratch_bytes,
+            program.tape_slots,
+            is_open_ended or body.work > RELEASES_GIL,
+        )
+        disk_cache.put(key, pickle.dumps(tuple(emitted)))
+        return emitted
 
     def entry(
         self, parameters: Sequence[Parameter] | None = None, constants: Sequence[NDArray] = ()
     ) -> Callable[..., Any]:
-        """A native function. The inputs are the `parameters` that aren't static, then `constants`."""
-        main, failures = self.schedule.main, self.program.failures
+        """A native function. The inputs are the dynamic `parameters`, and then `constants`."""
+        emitted, results = self._emitted(), self.given.output_types
         if parameters is None:
-            parameters = [ArrayParameter(*buffer.type) for buffer in main.operands]
-        open_ended = any(isinstance(item, Repeat | Call) for item in main.body.walk())
+            parameters = [ArrayParameter(*type_) for type_ in self.given.input_types]
+        failures = emitted.failures
         return runtime.entry(
-            self.library,
+            runtime.Library(emitted.source, {name: address_of(name) for name in emitted.symbols}),
             parameters,
             constants,
-            [Result(*buffer.type) for buffer in main.results],
-            scratch_bytes=self.program.scratch_bytes,
-            tapes=self.program.tape_slots,
-            threads=self.threads,
-            long_running=open_ended or main.body.work > RELEASES_GIL,
+            [Result(*type_) for type_ in results[: len(results) - len(self.updated)]],
+            scratch_bytes=emitted.scratch_bytes,
+            tapes=emitted.tapes,
+            threads=self.target.threads,
+            long_running=emitted.long_running,
             fail=lambda code, value: failures[code - 1].exception(value),
         )
+
+
+@cache
+def _stamp() -> str:
+    """Tells apart builds of one version, such as a checkout before and after an edit."""
+    files = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return repr([(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)])

@@ -47,7 +47,7 @@ class _Emitter(Writer):
             case Load(result=result):
                 values[result.name] = self.memory.load(item.buffer, item.indices, item.guards)
             case Store():
-                self.store(item, scalar(item.value), item.scale and scalar(item.scale))
+                self.store(item, scalar(item.value), scalar(item.scale) if item.scale else None)
             case Index(result=result) if result.dtype == BOOL:
                 values[result.name] = registers.test(item.value)
             case Index(result=result):

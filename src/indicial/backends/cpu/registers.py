@@ -36,7 +36,7 @@ class Registers:
         self._known.pop()
 
     def shared(self, key: Hashable, make: Callable[[], Operand]) -> Operand:
-        for known in reversed(self._known):
+        for known in self._known[::-1]:
             if key in known:
                 return known[key]
         self._known[-1][key] = made = make()

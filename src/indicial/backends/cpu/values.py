@@ -117,7 +117,7 @@ class Value:
         return self.binary("xor", other)
 
     def __invert__(self) -> Value:
-        return self ^ (~np.zeros((), self.dtype)).item()
+        return self ^ int(~np.zeros((), self.dtype))
 
     def __lshift__(self, other: Value | int) -> Value:
         return self.binary("shl", other)

@@ -21,7 +21,8 @@ BLOCK = 64  # No LAPACK blocks its QR more widely, so this many columns of works
 
 
 @cache
-def _address(name: str) -> int:
+def address_of(symbol: str) -> int:
+    name = symbol.removeprefix("ix_lapack_")
     library = "cython_blas" if name == "dtrsm" else "cython_lapack"
     capsule = import_module(f"scipy.linalg.{library}").__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
@@ -50,7 +51,7 @@ def _call(w: Writer, name: str, *arguments: Buffer | str | float) -> None:
         return w.variable(argument, FLOAT64)
 
     symbol = f"ix_lapack_{name}"
-    w.symbols[symbol] = _address(name)
+    w.symbols[symbol] = address_of(symbol)
     w.code.call("void", symbol, [f"ptr {stored(argument).pointer}" for argument in arguments])
 
 
