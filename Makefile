@@ -18,10 +18,13 @@ lint: .venv/.has-dev
 fuzz: .venv/.has-dev
 	PYTHONPATH=tests $(BIN)/python -m crosscheck.fuzz $(FUZZ)
 
-$(BIN)/python:
+# pip comes last, so a set-up that failed halfway is run again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Indicial needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # Installs the package with one of its extras, and again whenever the dependencies change.
-.venv/.has-%: pyproject.toml | $(BIN)/python
+.venv/.has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	@touch $@
