@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz
+.PHONY: demo test test-gpu check-gpu lint fuzz
 
 demo: .venv/.has-examples
 	$(BIN)/python examples/cluster.py
 
 test: .venv/.has-examples .venv/.has-dev
 	$(BIN)/python -m pytest -n 2
+
+# Needs an NVIDIA GPU. It installs CuPy and JAX for CUDA 12, or with CUDA=13 for that.
+CUDA ?= 12
+test-gpu: .venv/.has-dev
+	$(BIN)/python -m pip install --quiet "cupy-cuda$(CUDA)x[ctk]>=14" "jax[cuda$(CUDA)]"
+	$(MAKE) check-gpu PYTHON=$(BIN)/python
+
+# The same, for a Python that has them already.
+check-gpu:
+	INDICIAL_TEST_GPU=1 $(PYTHON) -m pytest -n auto --maxprocesses 8 -k "not emulator" \
+		tests/cuda tests/crosscheck
+	$(PYTHON) benchmarks/gpu.py
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .

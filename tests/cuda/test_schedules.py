@@ -68,6 +68,31 @@ def test_a_branch_that_is_not_taken_puts_no_nan_into_a_gradient(gpu):
     assert_close(slopes, interpreted(ix.grad(energy), x))
 
 
+@pytest.mark.parametrize("special", [np.inf, np.nan])
+def test_sums_of_derivatives_keep_a_nan_only_where_it_counts(gpu, special):
+    def f(w, x, counts):
+        return ix.sum(lambda i, j: counts[i] * ix.sin(w[j] * ix.where(j < i, x[i], 1)) * x[i])
+
+    w, x, counts = numbers(40), numbers(300), np.ones(300)
+    x[200], counts[200] = special, 0
+    expected = ix.grad(f)(w, np.delete(x, 200), np.ones(299))
+    assert_close(run(gpu, ix.grad(f), w, x, counts), expected)
+    with np.errstate(invalid="ignore"):
+        assert np.isnan(run(gpu, ix.grad(f), w, x, np.ones(300))).all()
+
+
+def test_a_step_that_adds_only_zeros_is_still_checked(gpu):
+    def f(x, picks):
+        return ix.sum(lambda i, j: ix.where(j < i, ix.exp(x[i] * x[picks[j] + i]), 0), (9, 500))
+
+    picks = np.zeros(500, int)
+    x = numbers(9)
+    assert_close(run(gpu, ix.grad(f), x, picks), interpreted(ix.grad(f), x, picks))
+    picks[-1] = 1
+    with pytest.raises(IndexError):
+        run(gpu, ix.grad(f), x, picks)
+
+
 def test_a_stencils_gradient_gathers():
     def f(u):
         return ix.sum(lambda i, j: (u.get((i - 1, j)) - u.get((i, j + 1))) ** 2 * u[i, j])

@@ -116,9 +116,7 @@ class Traced:
         given = [as_array(x) for x in pick(leaves, self.dynamic)]
         _check_assignable(given, self.updated)
         clean = [contiguous(np.asarray(value_of(x))) for x in given]
-        results = self.entry(options)(
-            *map(_argument, self.parameters, spread(clean, self.dynamic))
-        )
+        results = self.entry(options)(*map(_argument, self.parameters, spread(clean, self.dynamic)))
         for k in self.updated:
             if not np.may_share_memory(clean[k], np.asarray(given[k]._cell.value)):
                 overwrite(given[k], clean[k])

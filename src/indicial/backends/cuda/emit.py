@@ -4,12 +4,12 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import NamedTuple
 
-from indicial.backends.cuda import operations
+from indicial.backends.cuda import operations, zeros
 from indicial.backends.cuda.operations import c_type, literal
 from indicial.backends.cuda.teams import REGISTER_BYTES, SCRATCH_BYTES, WARP, Kernel
 from indicial.index.expr import Expr
@@ -166,7 +166,9 @@ class Writer:
         self.depth -= 1
         self.do("}")
 
-    def count(self, kind: str, name: str, start: str, stop: object, step: object = 1):  # type: ignore[no-untyped-def]
+    def count(
+        self, kind: str, name: str, start: str, stop: object, step: object = 1
+    ) -> AbstractContextManager[None]:
         return self.braces(f"for ({kind} {name} = {start}; {name} < {stop}; {name} += {step})")
 
     def name(self, number: int, prefix: str = "v") -> str:
@@ -267,7 +269,8 @@ class Writer:
         else:
             op, args = item.combiner, [place, value]
             if item.scale:
-                op, args = "fma", [value, self.scalar(item.scale), place]
+                factors = (f"{c_type(dtype)}({x})" for x in (value, self.scalar(item.scale)))
+                op, args = "fma", [*factors, place]
             self.guarded(guards, f"{place} = {operations.operation(op, args, dtype, dtype)};")
 
     def check(self, item: Check) -> None:
@@ -279,20 +282,31 @@ class Writer:
 
     def loop(self, item: For, start: str, step: int) -> dict[Sum, tuple[Store, Register]]:
         """Returns the sums that it kept in registers, each with a store that it stands for."""
-        outer, kept = self.sums, {}
-        self.sums = dict(outer)
+        kept, starts = {}, {}
         for total, stores in accumulators(item).items():
             dtype = _sum_dtype(total, item.size // step)
-            first = literal(constant(neutral(total.combiner, dtype), dtype))
             kept[total] = stores[0], (register := Register(dtype))
-            self.do(f"{c_type(dtype)} {self.name(register.name, 's')} = {first};")
-            self.sums.update(dict.fromkeys(stores, (total, register)))
-        stop = item.size if item.limit is None else self.index(item.limit)
-        if item.body.length == len(item.body.items) <= UNROLLED_LENGTH and item.size > 4 * step:
-            self.do(f"#pragma unroll {8 if item.body.work <= UNROLLED_LENGTH / 2 else 4}")
-        with self.count(_counter_type(item.size), self.name(item.name, "k"), start, stop, step):
-            self.block(item.body)
-        self.sums = outer
+            name = self.name(register.name, "s")
+            starts[name] = literal(constant(neutral(total.combiner, dtype), dtype))
+            self.do(f"{c_type(dtype)} {name} = {starts[name]};")
+
+        def write(version: For) -> None:
+            outer, self.sums = self.sums, dict(self.sums)
+            for total, stores in accumulators(version).items():
+                self.sums.update(dict.fromkeys(stores, (total, kept[total][1])))
+            body, stop = version.body, item.size if item.limit is None else self.index(item.limit)
+            if body.length == len(body.items) <= UNROLLED_LENGTH and item.size > 4 * step:
+                self.do(f"#pragma unroll {8 if body.work <= UNROLLED_LENGTH / 2 else 4}")
+            with self.count(_counter_type(item.size), self.name(item.name, "k"), start, stop, step):
+                self.block(body)
+            self.sums = outer
+
+        first, *retries = zeros.attempts(item)
+        write(first)
+        for version in retries:
+            with self.braces(f"if ({' || '.join(f'is_nan({name})' for name in starts)})"):
+                self.do(" ".join(f"{name} = {value};" for name, value in starts.items()))
+                write(version)
         return kept
 
     def flush(self, sums: dict[Sum, tuple[Store, Register]], *, unison: bool = False) -> None:

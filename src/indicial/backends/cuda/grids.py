@@ -15,7 +15,9 @@ from indicial.schedule.loops import (
     Branch,
     Buffer,
     Call,
+    Check,
     For,
+    Index,
     Indices,
     Item,
     Load,
@@ -111,8 +113,11 @@ def _mapped(
                 return replace(item, body=_mapped(item.body, counters, slices))
             case Branch():
                 return Branch(item.test, *(_mapped(b, counters, slices) for b in blocks(item)))
-        value = getattr(item, "value", None)
-        return replace(item, value=each([value])[0]) if isinstance(value, Expr) else item
+            case Index() | Check():
+                return replace(item, value=each([item.value])[0])
+            case Reserve():
+                return replace(item, last=each([item.last])[0])
+        return item
 
     return Block(list(map(visit, block.items)), block.locals)
 

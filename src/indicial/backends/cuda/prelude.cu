@@ -63,6 +63,7 @@ IX_GENERIC T right_shift(T a, T count) {
 IX_GENERIC T magnitude(T a) { return real(bits(a) << 1 >> 1); }
 IX_GENERIC bool sign_bit(T a) { return bits(a) >> (8 * sizeof(T) - 1); }
 IX_GENERIC T with_sign(T a, T b) { return sign_bit(b) ? -magnitude(a) : magnitude(a); }
+IX_GENERIC bool is_nan(T a) { return a != a; }
 IX_GENERIC bool is_infinite(T a) { return magnitude(a) == T(real(0x7f800000u)); }
 IX_GENERIC T float_remainder(T a, T b) {
   T rest = fmod(a, b);
