@@ -8,6 +8,7 @@ import faulthandler
 import hashlib
 import linecache
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,14 @@ from hypothesis import HealthCheck, given, seed, settings
 
 import indicial as ix
 from crosscheck import plain_loops
+from crosscheck.cramped import cramped
 from crosscheck.programs import cases
 from indicial.backends.pipeline import Options
 from indicial.frontend import trees
 
 BATCH = 100  # Draws for each seed.
 FUSED = (Options(threads=1, check=True), Options(threads=3, parallel_work=0, check=True))
+WAYS = [(options, budgets) for budgets in (nullcontext, cramped) for options in FUSED]
 
 
 class Indicial:
@@ -69,7 +72,8 @@ class Truth:
         x, m, s = (v + 1j * plain_loops.STEP * d for v, d in zip((x, m, s), self.directions))
         m = plain_loops.cast(m, case.dtype)
         try:
-            results = load(case, plain_loops)(x, m, complex(s), k, u)
+            with np.errstate(all="ignore"):  # For the branches of `where` that aren't taken.
+                results = load(case, plain_loops)(x, m, complex(s), k, u)
         except IndexError:
             self.values = None
             return
@@ -101,11 +105,14 @@ def digest(case):
     return hashlib.sha256(case.source.encode()).hexdigest()[:16]
 
 
-def check_against_loops(case):
-    """Interprets the optimised program and its gradient, and then runs them fused.
+def check_against_loops(case, way=None):
+    """Half of all programs have every loop shared among threads, and half have tiny budgets."""
+    options, budgets = way or WAYS[int(digest(case), 16) % len(WAYS)]
+    with budgets():
+        interpret_and_compile(case, options)
 
-    Half of all programs have every loop shared among threads, however short it is.
-    """
+
+def interpret_and_compile(case, options):
     truth, f = Truth(case), load(case, Indicial())
 
     def both(x, m, s, k, u):
@@ -119,7 +126,6 @@ def check_against_loops(case):
     except IndexError:  # An index that is known can be found out of range this early.
         assert truth.values is None
         return
-    options = FUSED[int(digest(case), 16) % 2]
     truth.check(program.vectorize().simplify())
     truth.check(lambda *args: program._traced.run(trees.flatten(args)[0], options))
 

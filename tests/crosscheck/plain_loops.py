@@ -72,6 +72,10 @@ def min(fn, shape):
     return -max(lambda *at: -fn(*at), shape)
 
 
+def logsumexp(fn, shape):
+    return np.log(np.sum(np.exp(_terms(fn, shape))))
+
+
 def argmax(fn, shape):
     return np.argmax(np.real(_terms(fn, shape)))
 

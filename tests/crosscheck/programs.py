@@ -260,6 +260,17 @@ class Writer:
             test = f"({at} >= 0) & ({at} < {array.shape[0]})"
             return f"ix.cond({test}, lambda: ix.sqrt(x[{at}] + 1.5), lambda: ix.cast(s, 'f8'))"
 
+        def poisoned():
+            """What isn't chosen is NaN or infinite, and so are its slopes."""
+            if self.draw(2):
+                v = self.let_real().text
+                return f"ix.where({v} > 0.137, ix.sqrt({v}) * ix.log({v}), {self.real()})"
+            i, j = (self.let(self.index(self.length), "j") for _ in range(2))
+            gap = f"((x[{i}] - x[{j}]) ** 2 + ({i} - {j}) % {self.length})"
+            term = self.choose("{1} / {0}", "{1} * {0} ** -3", "{1} / ix.sqrt({0})")
+            same = f"({i} - {j}) % {self.length} == 0"
+            return f"ix.where({same}, 0.0, {term.format(gap, self.typed(repr('f8')))})"
+
         def triangular():
             size = min(self.size(), math.isqrt(MOST_WORK // self.block.work) or 1)
 
@@ -284,11 +295,12 @@ class Writer:
         simple = [self.read, variable, self.read, counted, filled]
         compound = [unary, binary, binary, binary, shared, of_new_array, choice, branch]
         compound += [guarded_read, self.reduction, self.reduction, self.scalar_loop, self.call]
-        compound += [triangular, of_nothing]
+        compound += [triangular, of_nothing, poisoned]
         return self.form(simple, compound)
 
     def reduction(self):
-        kind, shape = self.choose("sum", "sum", "max", "min", "prod", "inferred"), self.sizes()
+        kind = self.choose("sum", "sum", "max", "min", "prod", "inferred", "logsumexp")
+        shape = self.sizes()
         if kind == "inferred" and self.length * self.block.work <= MOST_WORK:
             i = self.name("i")
             body = self.function(
@@ -298,6 +310,9 @@ class Writer:
         if kind == "prod":
             body = self.of_indices(shape, lambda: f"1 + 0.2 * ix.sin({self.real()})")
             return f"ix.tanh(0.5 * ix.prod({body}, {shape}))"
+        if kind == "logsumexp":
+            body = self.of_indices(shape, lambda: self.typed(self.dtype()))
+            return f"ix.sin(ix.logsumexp({body}, {shape}))"
         if kind in ("max", "min"):
             return f"ix.{kind}({self.of_indices(shape, self.real)}, {shape})"
         return f"(ix.sum({self.of_indices(shape, self.real)}, {shape}) / {math.prod(shape)})"

@@ -64,13 +64,18 @@ def control(x):
     return ix.scan(lambda carry, item: (ix.checkpoint(ix.cos)(carry * item),) * 2, 1.0, y)
 
 
-def loops_of_unknown_length_in_lanes(x):
-    def grow(i):
-        return ix.while_loop(lambda y: y < 3, lambda y: y * y + 0.7, x[i])
+def gradient_of_nested_loops(x):
+    """The inner loop's length is unknown, so the outer one records tapes on a tape."""
 
-    return ix.grad(
-        lambda w: ix.sum(lambda i: grow(i) * ix.fori_loop(0, i, lambda _, v: v * v, w), 3)
-    )(x[0])
+    def step(state):
+        count, y = state
+        y[count] *= y[0] + 1
+        return count + 1, y
+
+    def inner(t, y):
+        return ix.while_loop(lambda state: state[0] < 1 + (state[1][0] > 1), step, (0, y))[1]
+
+    return ix.grad(lambda x: ix.fori_loop(0, 2, inner, x).sum())(x)
 
 
 @ix.custom_vjp
@@ -107,7 +112,7 @@ CASES = {
     "indexing": (indexing, numbers(4), np.array([2, 0, 2, -1])),
     "reductions": (reductions, numbers(6, 6)),
     "control": (control, numbers(2)),
-    "tapes": (loops_of_unknown_length_in_lanes, np.array([0.9, 1.4, 3.5])),
+    "tapes": (gradient_of_nested_loops, np.array([0.9, 0.4])),
     "custom": (lambda x: ix.sin(cube(x)), numbers(3)),
     "ranking": (ranking, numbers(4)),
     "systems": (systems, SQUARE, numbers(2)),

@@ -13,6 +13,11 @@ def f(x, m, s, k, u):
     w = ix.build(lambda i, j: m[j % 2, j % 3], (6, 6))
     return ix.build(lambda i, j: ix.sum(lambda l: w[i, l] * w[l, j], 6), (6, 6)),
 """,
+    "what is lifted out of a product's loops is kept": """
+def f(x, m, s, k, u):
+    w = ix.build(lambda i, l: x[i % 3], (6, 6))
+    return w @ ix.build(lambda l, j: m[l % 2, j % 3], (6, 37)),
+""",
 }
 
 

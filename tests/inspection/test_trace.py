@@ -1,5 +1,8 @@
 """`trace`, and the programs that it returns."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -17,6 +20,16 @@ def test_a_program_shows_shapes_and_names_shared_work_once():
     assert text.startswith("def program(v0: f64[3]):")
     assert text.count("build") == 1
     assert text.count("sin(") == 1
+
+
+def test_only_an_index_that_may_be_out_of_range_shows_a_check():
+    def f(x, picks):
+        return ix.sum(lambda i: ix.sum(lambda j: x[i] ** 2 * x[picks[j]]))
+
+    text = str(ix.trace(f, X, np.arange(2)))
+    assert re.search(r"(v\d+): f64 = v0\[v\d+\]\n +v\d+: f64 = \1 \*\* 2\n", text)
+    assert re.findall(r"check\(-3 <= v\d+ <= 2\)", text) == re.findall(r"check.*", text)
+    assert text.count("check") == text.count("wrap") == 1
 
 
 def test_passes_return_new_programs_that_are_equal():
@@ -61,3 +74,12 @@ def test_other_arguments_are_refused(compiled):
         run(X, 3)
     with pytest.raises(TypeError, match="The program takes"):
         run(X)
+
+
+def test_the_manual_shows_what_is_printed(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "inspecting.md").read_text(encoding="utf-8")
+    examples, names = re.findall(r"```python\n([^`]*)```\n```text\n([^`]*)```", page), {}
+    assert examples
+    for code, shown in examples:
+        exec(code, names)
+        assert capsys.readouterr().out == shown

@@ -41,7 +41,7 @@ class Kernel:
         calls = (item.target for item in self.parts.walk() if isinstance(item, Call))
         held = (buffer for loop in self.loops for buffer in loop.body.locals if buffer.size > 1)
         fields = [
-            Field("lines", quoted(self.locations)),
+            Field("lines", quoted(self.locations) or ["none: it clears, copies or merges buffers"]),
             Field("calls", [target.name for target in calls if isinstance(target, Routine)]),
             Field("vector axis", vectors or ["none"]),
             Field("threads", threads or ["1"]),

@@ -6,27 +6,36 @@ from typing import Any
 from indicial.index import expr as ex
 from indicial.index.maps import IndexMap
 from indicial.ir.builder import constant, literal
-from indicial.ir.core import Node, Region, Value, type_of
+from indicial.ir.core import Node, Region, Value, bounds_of, type_of
 
 INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
     "remainder": "%", "power": "**", "equal": "==", "not_equal": "!=", "less": "<",
     "less_equal": "<=", "bitwise_and": "&", "bitwise_or": "|",
 }  # fmt: skip
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+_ENDLESS = 2**62  # A loop's limit that is never reached.
 _UNSHOWN = {
     "body", "branches", "failure", "grows", "run", "rule", "backward", "type", "types", "dtype",
 }  # fmt: skip
 
 
 class Printer:
-    """Names each value on first sight, and keeps the name."""
+    """Names each value on first sight, and keeps the name.
 
-    def __init__(self) -> None:
+    If it is `brief`, it leaves out the checks and the wrapping of indices that are in range.
+    """
+
+    def __init__(self, *, brief: bool = False) -> None:
+        self._brief = brief
+        self._checked: dict[int, Value] = {}  # For each check that is left out, its operand.
+        self._ranges: dict[int, tuple[int, int]] = {}  # Of the inputs of regions.
         self._names: dict[int, tuple[Value, str]] = {}
         self._functions: dict[Region, str] = {}
         self._count = 0
 
     def name(self, value: Value) -> str:
+        value = self._checked.get(id(value), value)
         if (scalar := literal(value)) is not None:
             return str(scalar)
         if id(value) not in self._names:
@@ -44,9 +53,21 @@ class Printer:
         """The last `captured` inputs are shown as names from outside, not as parameters."""
         yield f"def {title}({self.declare(region.inputs[: len(region.inputs) - captured])}):"
         for node in region.nodes:
-            if node.primitive is not constant:
+            if self._brief and self._is_proven_check(node):
+                self._checked[id(node.outputs[0])] = node.inputs[0]
+            elif node.primitive is not constant:
                 yield from (f"    {line}" for line in self.node(node))
         yield f"    return {self.names(region.outputs)}".rstrip()
+
+    def _range(self, value: Value) -> tuple[int, int]:
+        value = self._checked.get(id(value), value)
+        return self._ranges.get(id(value)) or bounds_of(value)
+
+    def _is_proven_check(self, node: Node) -> bool:
+        if node.primitive.name != "check":
+            return False
+        lo, hi = self._range(node.inputs[0])
+        return bool(node.params["lo"] <= lo and hi <= node.params["hi"])
 
     def node(self, node: Node) -> Iterator[str]:
         """The node's own line, and then its regions."""
@@ -63,6 +84,10 @@ class Printer:
                 region.inputs[::-1][:captured], node.inputs[::-1], strict=False
             ):
                 self._names[id(inner)] = (inner, self.name(outer))
+                if outer.dtype.kind in "iu":
+                    self._ranges[id(inner)] = self._range(outer)
+            for index, size in zip(region.inputs, node.params.get("shape", ()), strict=False):
+                self._ranges[id(index)] = (0, max(size - 1, 0))
             lines = self.region(region, self._functions[region] if is_call else title, captured)
             yield from (f"    {line}" for line in lines)
 
@@ -71,7 +96,22 @@ class Printer:
         if name in INFIX:
             return f" {INFIX[name]} ".join(map(self.name, inputs))
         if "map" in params:
-            return f"{name}({self._mapped(name, inputs, params['map'], params.get('combiner'))})"
+            text = self._mapped(name, inputs, params["map"], params.get("combiner"))
+            is_one_read = name == "gather" and not (params["map"].shape or params["map"].guards)
+            return text if is_one_read else f"{name}({text})"
+        if name == "integer_power":
+            return f"{self.name(inputs[0])} ** {params['exponent']}"
+        if name == "reduce":
+            axes = "" if not node.outputs[0].shape else f", axis={params['axes']}"
+            return f"{_REDUCTIONS[params['combiner']]}({self.name(inputs[0])}{axes})"
+        if name == "loop":
+            limit, go, *carries = map(self.name, inputs)
+            ends = [f"limit={limit}"] * (self._range(inputs[0])[0] < _ENDLESS)
+            return f"loop({', '.join([*carries, *ends, *[f'go={go}'] * (go != 'True')])})"
+        if name == "check":
+            value, active = map(self.name, inputs)
+            only = "" if active == "True" else f" if {active}"
+            return f"check({params['lo']} <= {value} <= {params['hi']}{only})"
         parts = [self._functions[node.regions[0]]] if name == "call" else []
         parts += map(self.name, inputs)
         parts += [
@@ -83,7 +123,13 @@ class Printer:
         """A gather, a scatter or an iota, as a comprehension."""
         arrays = {"gather": 1, "scatter": 2}.get(name, 0)
 
+        def narrowed(atom: ex.Read, at: tuple[ex.Expr, ...]) -> ex.Expr:
+            return ex.as_expr(
+                ex.Read(atom.operand, at, *self._range(inputs[arrays + atom.operand]))
+            )
+
         def show(e: ex.Expr) -> str:
+            e = ex.substitute(e, {}, narrowed) if self._brief else e
             return ex.show(e, operand=lambda k: self.name(inputs[arrays + k]))
 
         def element(array: Value, at: str) -> str:
@@ -113,7 +159,7 @@ def _show(value: Any) -> str:
 
 def show(region: Region, title: str = "program", *, constants: int = 0) -> str:
     """The region as code. Its last inputs may be `constants` that the function captured."""
-    printer, count = Printer(), len(region.inputs) - constants
+    printer, count = Printer(brief=True), len(region.inputs) - constants
     printer.names(region.inputs)
     head, *body = printer.region(region, title, constants)
     fixed = [f"    {printer.declare([v])} = constant()" for v in region.inputs[count:]]

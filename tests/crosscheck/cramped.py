@@ -1,0 +1,21 @@
+"""Shrinks the compiler's budgets, so that small programs are tiled, chunked and recomputed."""
+
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+PACKAGES = ("indicial.schedule", "indicial.transforms", "indicial.backends.cpu.nests")
+SMALLER = {"MEGABYTE": 1, "FEWEST_TILE_ROWS": 6, "SUMMED_AT_ONCE": 2, "OUTLINED_WORK": 1}
+DIVISOR = 4096  # Of every budget in bytes.
+
+
+@contextmanager
+def cramped():
+    modules = [module for name, module in sys.modules.items() if name.startswith(PACKAGES)]
+    with pytest.MonkeyPatch.context() as patch:
+        for module in modules:
+            for name, value in list(vars(module).items()):
+                if name in SMALLER or name.endswith("_BYTES"):
+                    patch.setattr(module, name, SMALLER.get(name, value // DIVISOR))
+        yield
