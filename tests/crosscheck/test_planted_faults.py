@@ -116,3 +116,8 @@ def test_kinks_ties_and_held_values_are_no_false_alarm():
     expected = {"x": np.array([0.0, 4.5, 4.5], np.float32)}
     report = ix.testing.crosscheck(f, {"x": np.array([0, 1, 1], np.float32)}, expected=expected)
     assert len(set(report.variants)) >= 20
+
+
+@pytest.mark.parametrize("f", [lambda x: ix.sin(1e12 * x), lambda x: ix.floor(1e7 * x) * x])
+def test_detail_that_is_finer_than_a_step_is_no_false_alarm(f):
+    assert len(ix.testing.crosscheck(f, X).variants) >= 20

@@ -31,7 +31,7 @@ def threads():
 
 
 def test_rules_are_nested_with_before_and_after():
-    report = ix.explain(lambda x: ix.build(lambda i: -(-x[i])), np.ones(5))
+    report = ix.explain(lambda x: ix.build(lambda i: ix.negative(-x[i])), np.ones(5))
     assert re.search(
         r"\n  build_to_bulk: test_explain.py:\d+\n    before  v0: f64\[5\] = build.*"
         r"\n    negative_gains_axis: [^\n]*"

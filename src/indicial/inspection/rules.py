@@ -46,7 +46,7 @@ def _section(rewrite: Rewrite, printer: Printer) -> Section:
 
 
 def _seen_through(rewrite: Rewrite) -> list[Node]:
-    """The makers of its operands that the rule looked into, and which are so part of its pattern."""
+    """The makers of its operands that the rule looked into, which are part of its pattern."""
     values = [*rewrite.results, *(v for node in rewrite.after for v in node.inputs)]
     used = {v for v in values if isinstance(v, Var)}
     replaced = (v.node for v in rewrite.before.inputs if v not in used and v.node is not None)

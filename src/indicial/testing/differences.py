@@ -28,6 +28,7 @@ from indicial.testing.subject import Port
 from indicial.testing.tolerance import Tolerance
 
 STEP = 1e-5  # Relative to each element.
+FINER = 1000  # How much smaller the step is that must confirm a disagreement.
 ACCURACY = 1e-6  # What is asked of a difference quotient, at best.
 NUDGES = (1e-2, 3e-2)  # How far the point moves, relatively, to get away from a kink.
 SCANNED = 64  # The most elements that are tried one at a time, to name the worst.
@@ -147,7 +148,12 @@ class _Point:
                 np.abs(gradient), posinf=0
             )
             allowed += np.linalg.norm(errors * along)
-        return _Slope(claimed, central, allowed + rounding, doubt)
+        slope = _Slope(claimed, central, allowed + rounding, doubt)
+        if slope.is_wrong:  # A fast wave or a fine staircase can look smooth to one size of step.
+            fine = (self._change(direction, h / FINER) - self._change(direction, -h / FINER)) / 2
+            if abs(fine * FINER / h - central) > abs(central) / 10 + allowed + rounding * FINER:
+                return slope._replace(doubt=np.inf)
+        return slope
 
     def worst_element(self) -> str:
         subject, found = self.checker.subject, []

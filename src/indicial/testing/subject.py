@@ -90,9 +90,10 @@ class Subject:
     def expected(self, gradient: Any) -> dict[Port, NDArray]:
         """The user's gradient, by argument. One for an integer, or None, isn't compared."""
         several = self.structure.num_children != 1
-        given = tuple(gradient) if several and isinstance(gradient, tuple | list) else (gradient,)
+        is_listed = several and isinstance(gradient, tuple | list)
+        given: Any = tuple(gradient) if is_listed else (gradient,)
         try:
-            leaves = pick(self.structure.flatten_up_to(given), self.dynamic)
+            leaves: list[Any] = pick(self.structure.flatten_up_to(given), self.dynamic)
         except ValueError:
             cause = f"`expected` doesn't have the structure of the arguments, {self.structure}."
             remedy = "Give a tuple for several arguments, with None for those that are integers."

@@ -28,7 +28,7 @@ class Tolerance(NamedTuple):
 
     @property
     def epsilon(self) -> float:
-        return float(ml_dtypes.finfo(self.dtype).eps)
+        return float(ml_dtypes.finfo(self.dtype).eps)  # type: ignore[no-untyped-call]
 
     def allowed(self, reference: NDArray) -> NDArray:
         """The error that each element may have."""
