@@ -7,6 +7,8 @@ import sysconfig
 from types import FrameType
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 
 class TraceError(TypeError):
     """Code that can't keep its meaning when it is traced or differentiated."""
@@ -36,9 +38,10 @@ class Location(NamedTuple):
         return f"{place}\n    {self.source}" if self.source else place
 
 
+_CALLERS = ("numpy", "optree", "scipy")  # Packages that call us on the user's behalf.
 _LIBRARIES = (
     os.path.dirname(__file__) + os.sep,
-    *(os.path.join(sysconfig.get_path("purelib"), name, "") for name in ("numpy", "optree")),
+    *(os.path.join(os.path.dirname(np.__path__[0]), name, "") for name in _CALLERS),
     os.path.join(sysconfig.get_path("stdlib"), "contextlib.py"),
     os.path.join(sysconfig.get_path("stdlib"), "functools.py"),
 )

@@ -12,7 +12,7 @@ from indicial.frontend.execution import interned, run_eagerly
 from indicial.frontend.handle import is_array_like, is_weak, value_of, wrap
 from indicial.frontend.scope import current, entered
 from indicial.ir.builder import Builder
-from indicial.ir.core import Value, bind, state
+from indicial.ir.core import Value, bind, state, type_of
 from indicial.primitives.control import call
 
 
@@ -51,24 +51,29 @@ def run_body(
         return Leaves(call_wrapped(function, *arguments()), what)
 
 
-def fused(work: Callable[[], Sequence[Value]], *, kept: bool = False) -> list[Value]:
-    """Runs `work` as a unit, so that its large intermediates are never stored."""
+def fused(
+    work: Callable[..., Sequence[Value]], *operands: Value, kept: bool = False
+) -> list[Value]:
+    """Runs `work(*operands)` as a unit, so that its large intermediates are never stored.
+
+    A known array that it captures is copied, and NumPy may work on it at once. An operand isn't.
+    """
     inside_body = current.scope is not None and current.scope.kind != "derivative"
     if inside_body and not kept:
-        return list(work())
+        return list(work(*operands))
     with entered("body"):
         builder = Builder(lifts_floats=True if state.staging is None else None)
-        body, captured = builder.run(work)
-    return bind(call, captured, body=interned(body), run=run_eagerly, kept=kept)
+        body, captured = builder.run(work, *(builder.input(type_of(x)) for x in operands))
+    return bind(call, [*operands, *captured], body=interned(body), run=run_eagerly, kept=kept)
 
 
-def fuse(function: Callable[[], Any]) -> Any:
-    """`fused` for code that returns a pytree of arrays, as the library's composites do."""
+def fuse(function: Callable[..., Any], *arrays: Any) -> Any:
+    """`fused` for code that takes arrays and returns a pytree, as the library's composites do."""
     found: list[Leaves] = []
 
-    def work() -> list[Value]:
-        found.append(Leaves(function()))
+    def work(*operands: Value) -> list[Value]:
+        found.append(Leaves(function(*map(wrap, operands))))
         return found[0].values
 
-    values = fused(work)
+    values = fused(work, *map(value_of, arrays))
     return found[0].wrapped(values, found[0].weak)
