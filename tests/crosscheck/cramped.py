@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from indicial.ir.core import setting
+
 PACKAGES = ("indicial.schedule", "indicial.transforms", "indicial.backends.cpu.nests")
 SMALLER = {"MEGABYTE": 1, "FEWEST_TILE_ROWS": 6, "SUMMED_AT_ONCE": 2, "OUTLINED_WORK": 1}
 DIVISOR = 4096  # Of every budget in bytes.
@@ -13,7 +15,8 @@ DIVISOR = 4096  # Of every budget in bytes.
 @contextmanager
 def cramped():
     modules = [module for name, module in sys.modules.items() if name.startswith(PACKAGES)]
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, setting(chunk_bytes=16):
+        patch.setenv("INDICIAL_CACHE", "0")  # Its keys know nothing of these budgets.
         for module in modules:
             for name, value in list(vars(module).items()):
                 if name in SMALLER or name.endswith("_BYTES"):

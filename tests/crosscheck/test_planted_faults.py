@@ -19,6 +19,7 @@ X = numbers(3)
 def private_caches(monkeypatch):
     """So that no other test meets the wrong code, and these tests don't meet the right code."""
     monkeypatch.setenv("INDICIAL_CACHE", "0")
+    monkeypatch.setenv("INDICIAL_CACHE", "0")
     for name in ("_regions", "_runners"):
         monkeypatch.setattr(execution, name, execution.Recent(256))
 

@@ -48,6 +48,7 @@ def pipelines(subject: Subject) -> list[Pipeline]:
         (*optimised, s.UNFUSED),
         (*optimised, s.FUSED),
         (*optimised, s.THREADED),
+        (s.TRACE, s.IN_CHUNKS, s.SIMPLIFY, s.VJP, s.SIMPLIFY, s.THREADED),
         *[(*optimised, s.GPU), (*optimised, s.GPU_APART)] * on_gpu,
         (s.GRAD, s.JIT),
         # Forward mode.

@@ -17,7 +17,18 @@ from indicial.frontend.jit import jit
 from indicial.inspection.program import trace
 from indicial.ir.builder import stage, stage_closed
 from indicial.ir.checker import check_pass
-from indicial.ir.core import Closure, Region, Value, bind, interpret, pick, replay, spread, type_of
+from indicial.ir.core import (
+    Closure,
+    Region,
+    Value,
+    bind,
+    interpret,
+    pick,
+    replay,
+    setting,
+    spread,
+    type_of,
+)
 from indicial.ir.types import NDArray
 from indicial.primitives import indexing
 from indicial.primitives.control import build, call
@@ -30,6 +41,7 @@ from indicial.transforms.transpose import Accumulator, transpose
 from indicial.transforms.vectorise import vectorise
 
 THREADS = 3  # An odd number, so that work is seldom divided evenly.
+CHUNK_BYTES = 16  # So few that even a small `build` of loops runs in chunks.
 
 
 @dataclass(frozen=True)
@@ -118,6 +130,11 @@ def _batched(region: Region) -> Region:
     return vectorise(stage_closed(function, region.inputs))
 
 
+def _chunked(region: Region) -> Region:
+    with setting(chunk_bytes=CHUNK_BYTES):
+        return vectorise(region)
+
+
 def _compiled(name: str, options: Options) -> Stage:
     def apply(form: Form) -> Form:
         region, captured = form.recorded()
@@ -197,6 +214,7 @@ PROGRAM = _calling("ix.trace", lambda subject: trace(subject.f, *subject.tree(su
 JITTED = _calling("ix.jit inside", lambda subject: jit(subject.f))
 
 VECTORISE = _pass("vectorise", vectorise)
+IN_CHUNKS = _pass("vectorise in chunks", _chunked)
 AS_LOOPS = _pass("builds as loops", rewrites.builds_as_loops)
 SIMPLIFY = _pass("simplify", simplify)
 SHARE_ALL = _pass("keep every value", rewrites.isolated)
