@@ -3,13 +3,14 @@
     python examples/cluster.py
     python examples/cluster.py --atoms 55 --hops 1000
 
-The search is basin hopping: shake the atoms, slide down the gradient, and mostly keep what is
-lower. Wales and Doye (J. Phys. Chem. A 101, 5111, 1997) list the lowest known energies.
+The search is basin hopping: move the atoms, slide down the gradient, and mostly keep what is
+lower. Wales and Doye (J. Phys. Chem. A 101, 5111, 1997) list the lowest known energies. Larger
+clusters need more hops to reach them.
 """
 
 import argparse
 import time
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def energy(x):
 energy_and_slopes = ix.jit(ix.value_and_grad(lambda flat: energy(flat.reshape(-1, 3))))
 
 SPACING = 2 ** (1 / 6)  # A lone pair settles at this distance.
+BOND = 1.2 * SPACING  # Nearer atoms are neighbours.
 SHAKE, TEMPERATURE = 0.4, 0.8
 MOST_ATOMS = 2000
 
@@ -59,11 +61,24 @@ def scattered(atoms, rng):
     return SPACING * rng.permutation(sites)[:atoms]
 
 
+def shaken(x, rng):
+    return x + rng.uniform(-SHAKE, SHAKE, x.shape)
+
+
+def resurfaced(x, rng):
+    """Moves an atom with the fewest neighbours to a random place on the surface."""
+    x, direction = x - x.mean(axis=0), rng.normal(size=3)
+    direction /= np.linalg.norm(direction)
+    neighbours = KDTree(x).query_ball_point(x, BOND, return_length=True)
+    x[np.argmin(neighbours + rng.random(len(x)))] = direction * (max(x @ direction) + SPACING / 2)
+    return x
+
+
 def basins(atoms, rng):
     """The energy and positions of each local minimum that the search visits, without end."""
     level, x = np.inf, scattered(atoms, rng)
-    while True:
-        new_level, new_x = relax(x + rng.uniform(-SHAKE, SHAKE, x.shape))
+    for move in cycle([shaken, resurfaced]):
+        new_level, new_x = relax(move(x, rng))
         yield new_level, new_x
         if new_level < level + rng.exponential(TEMPERATURE):  # Metropolis's rule.
             level, x = new_level, new_x
@@ -102,7 +117,7 @@ def clearest_view(x):
 def draw_cluster(axes, x):
     """Balls and sticks, painted from back to front. Atoms with more neighbours are redder."""
     x, radius = clearest_view(x), 0.2
-    bonds = KDTree(x).query_pairs(1.2 * SPACING, output_type="ndarray")
+    bonds = KDTree(x).query_pairs(BOND, output_type="ndarray")
     for i, j in bonds:
         inset = radius * (x[j] - x[i]) / np.linalg.norm(x[j] - x[i])
         u, v, depth = np.transpose([x[i] + inset, x[j] - inset])

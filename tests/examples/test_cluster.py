@@ -21,6 +21,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("", "13 atoms: -44.326801"),
         ("--atoms 2 --hops 1", "2 atoms: -1.000000"),
         ("--atoms 7 --hops 50 --seed 1", "7 atoms: -16.505384"),
+        ("--atoms 19", "19 atoms: -72.659782"),
     ],
 )
 def test_the_search_finds_the_published_minimum(arguments, published, capsys):
