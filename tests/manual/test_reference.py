@@ -27,7 +27,7 @@ SECTIONS = {
     "Looking inside": ("inspection",),
     "Threads": ("backends",),
     "Creating arrays": ("library.standard.creation",),
-    "Dtypes": ("library.standard.dtypes",),
+    "Dtypes and constants": ("library.standard.dtypes",),
     "Elementwise": ("library.standard.elementwise", "frontend.promotion"),
     "Reductions": ("library.standard.reductions", "library.standard.running"),
     "Products": ("library.standard.products",),
@@ -46,7 +46,7 @@ def section_of(module, value):
     if module is not ix:
         return f"ix.{module.__name__.removeprefix('indicial.')}"
     if not is_ours(value):
-        return "Dtypes"
+        return "Dtypes and constants"
     home = value.__module__.removeprefix("indicial.")
     return next((title for title, homes in SECTIONS.items() if home.startswith(homes)), "Types")
 
@@ -83,6 +83,7 @@ def bullet(title, text):
 
 
 def entry(names, value):
+    names = sorted(names, key=lambda name: name != value.__name__)
     is_class = inspect.isclass(value)
     # Users make these only through functions, or not at all.
     is_opaque = is_class and (
@@ -112,7 +113,8 @@ def current_page():
     parts = [INTRODUCTION, " ·\n".join(f"[{title}](#{anchor(title)})" for title in titles) + "\n"]
     for title in titles:
         parts.append(f"## {title}\n")
-        parts.append("".join(entry(names, value) for value, names in aliases[title].items()))
+        entries = (entry(names, value) for value, names in aliases[title].items())
+        parts.append("".join(sorted(entries, key=str.lower)))
         if constants[title]:
             parts.append(f"Also: {', '.join(f'`{name}`' for name in constants[title])}.\n")
     return "\n".join(parts)
