@@ -141,7 +141,7 @@ class ScalarWriter(Draft):
         def poisoned():
             """What isn't chosen is NaN or infinite, and so are its slopes."""
             if self.draw(2):
-                v = self.let_real().text
+                v = self.let(self.typed(self.dtype()), "v")
                 return f"ix.where({v} > 0.137, ix.sqrt({v}) * ix.log({v}), {self.real()})"
             i, j = (self.let(self.index(self.length), "j") for _ in range(2))
             gap = f"((x[{i}] - x[{j}]) ** 2 + ({i} - {j}) % {self.length})"
