@@ -16,7 +16,8 @@ INFIX = {
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 _ENDLESS = 2**62  # A loop's limit that is never reached.
 _UNSHOWN = {
-    "body", "branches", "failure", "grows", "run", "rule", "backward", "type", "types", "dtype",
+    "body", "branches", "failure", "grows", "run", "shared",
+    "rule", "backward", "type", "types", "dtype",
 }  # fmt: skip
 
 

@@ -29,7 +29,7 @@ _NOWHERE.close()
 
 
 def _require_inputs(name: str, region: Region, types: Sequence[Type]) -> None:
-    require(region.input_types == list(types), f"{name}: {region.input_types} given {types}")
+    require(region.input_types == list(types), "{}: {} given {}", name, region.input_types, types)
 
 
 class Build(Primitive):
@@ -208,8 +208,10 @@ class Custom(Primitive):
 build, loop, cond, call, custom = Build(), Loop(), Cond(), Call(), Custom()
 
 
-INLINED_LENGTH = 1000  # Longer calls stay calls, so that a recursion of them isn't unrolled.
+INLINED_LENGTH = 1000
 
 
 def should_inline(params: Params) -> bool:
-    return not params["kept"] and params["body"].length <= INLINED_LENGTH
+    """A call stays if its body is long, or the simplifier has found it `shared` by many calls."""
+    stays = params["kept"] or params.get("shared", False)
+    return not stays and params["body"].length <= INLINED_LENGTH

@@ -36,12 +36,12 @@ class Elementwise(Operation):
         return result if self.is_test else cast(result, dtype)
 
     def result_dtype(self, dtypes: Sequence[DType], **params: Any) -> DType:
-        require(len(set(dtypes)) == 1 and dtypes[0] not in HALVES, f"{self} of {dtypes}")
+        require(len(set(dtypes)) == 1 and dtypes[0] not in HALVES, "{} of {}", self, dtypes)
         return BOOL if self.is_test else dtypes[0]
 
     def infer(self, operands: Sequence[Type], /, **params: Any) -> list[Type]:
         shapes = {x.shape for x in operands} - {()}
-        require(len(shapes) <= 1 and len(operands) == len(self.slopes), f"{self} of {shapes}")
+        require(len(shapes) <= 1 and len(operands) == len(self.slopes), "{} of {}", self, shapes)
         dtype = self.result_dtype([x.dtype for x in operands], **params)
         return [Type(dtype, shapes.pop() if shapes else ())]
 
@@ -132,7 +132,7 @@ class Where(Linear):
         return bind(self, values)[0]
 
     def result_dtype(self, dtypes: Sequence[DType], **params: Any) -> DType:
-        require(dtypes[0] == BOOL and dtypes[1] == dtypes[2], f"where of {dtypes}")
+        require(dtypes[0] == BOOL and dtypes[1] == dtypes[2], "where of {}", dtypes)
         return dtypes[1]
 
     def tangent(

@@ -67,7 +67,7 @@ class Operation(Primitive):
         )
 
 
-def require(condition: bool, complaint: str) -> None:
+def require(condition: bool, complaint: str, *parts: object) -> None:
     """Type rules guard against faults of ours: the front end has checked the user's input."""
     if not condition:
-        raise TypeError(f"Ill-typed program: {complaint}")
+        raise TypeError(f"Ill-typed program: {complaint.format(*parts)}")

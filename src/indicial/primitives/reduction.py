@@ -45,7 +45,7 @@ class Reduce(Operation):
 
     def infer(self, operands: Sequence[Type], /, *, axes: Labels, combiner: str) -> list[Type]:
         dtype, shape = operands[0]
-        require(set(axes) <= set(range(len(shape))), f"reduce of {operands[0]} along {axes}")
+        require(set(axes) <= set(range(len(shape))), "reduce of {} along {}", shape, axes)
         return [Type(dtype, tuple(n for k, n in enumerate(shape) if k not in axes))]
 
     def evaluate(

@@ -46,7 +46,7 @@ class Scatter(Operation):
 
     def infer(self, operands: Sequence[Type], /, *, map: IndexMap, **_: Any) -> list[Type]:
         base, updates, *indexers = operands
-        require(updates == Type(base.dtype, map.shape), f"scatter of {updates} into {base}")
+        require(updates == Type(base.dtype, map.shape), "scatter of {} into {}", updates, base)
         require(len(map.indices) == len(base.shape), "scatter: the base's rank")
         indexing.check_map(map, indexers)
         return [base]

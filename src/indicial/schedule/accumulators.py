@@ -6,6 +6,7 @@ from typing import NamedTuple
 from indicial.schedule.loops import Buffer, For, Indices, Store, defined_in
 
 MOST_ACCUMULATORS = 64
+LANE_SUMS_BYTES = 1 << 15
 
 
 class Sum(NamedTuple):
@@ -17,21 +18,42 @@ class Sum(NamedTuple):
     combiner: str
 
 
-def accumulators(loop: For) -> dict[Sum, list[Store]]:
+def _accumulations(loop: For) -> list[Store]:
+    """The stores to buffers that the loop does nothing with but combine into, in one way."""
     stores = [x for x in loop.body.walk() if isinstance(x, Store)]
     reads, writes = loop.body.summary
     combiners = defaultdict(set)
     for store in stores:
         combiners[store.buffer].add(None if store.ordered else store.combiner)
     eligible = {b for b in writes - reads if len(combiners[b]) == 1 and None not in combiners[b]}
-    if not eligible:
+    return [store for store in stores if store.buffer in eligible]
+
+
+def lane_sums(loop: For, lanes: int) -> dict[Buffer, str]:
+    """The small arrays that all lanes accumulate to alike, at the counters of inner loops.
+
+    Each lane had better have its own copy, so that lanes are combined only once, at the end.
+    """
+    counters = {x.name for x in loop.body.walk() if isinstance(x, For)}
+    if not counters or loop.size < 8 * lanes:
         return {}
-    changing = defined_in(loop)
+    changing, stores = defined_in(loop), _accumulations(loop)
+    moving = [(s, s.buffer.address(s.indices).variables & changing) for s in stores]
+    unfit = {s.buffer for s, names in moving if s.unique or not names or names - counters}
+    return {
+        s.buffer: s.combiner or ""
+        for s in stores
+        if s.buffer not in unfit and s.buffer.nbytes * lanes <= LANE_SUMS_BYTES
+        if s.buffer.length is None
+    }
+
+
+def accumulators(loop: For) -> dict[Sum, list[Store]]:
+    stores = _accumulations(loop)
+    changing = defined_in(loop) if stores else set()
     found: dict[Sum, list[Store]] = defaultdict(list)
     for store in stores:
-        if store.buffer in eligible and all(
-            changing.isdisjoint(i.variables) for i in store.indices
-        ):
+        if all(changing.isdisjoint(i.variables) for i in store.indices):
             fixed = tuple(guard for guard in store.guards if changing.isdisjoint(guard.variables))
             # Of a unique store, only the guards tell which thread an element belongs to.
             if fixed == store.guards or not store.unique:

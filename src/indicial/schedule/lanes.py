@@ -14,6 +14,7 @@ from indicial.index.expr import Apply
 from indicial.ir.types import is_float
 from indicial.primitives.reduction import neutral
 from indicial.schedule import statements
+from indicial.schedule.accumulators import lane_sums
 from indicial.schedule.loops import (
     Access,
     Block,
@@ -97,7 +98,7 @@ class Planner:
 
     def _in_vectors(self, loop: For, runs: int, outer: tuple[int, ...]) -> Choice:
         lanes, choice = self.native_lanes(loop), Choice(0)
-        steps = -(-loop.size // lanes)
+        steps, summed = -(-loop.size // lanes), lane_sums(loop, lanes)
         varying, inside, private = {loop.name}, set[int](), set[Buffer]()
 
         def access_cost(access: Access, times: int) -> float:
@@ -109,7 +110,9 @@ class Planner:
             if stride == 0:
                 if isinstance(access, Load):
                     return 0.5
-                return 2 * lanes if address.variables & inside else 1 + 2 * lanes / (steps * times)
+                if address.variables & inside:
+                    return 2 if buffer in summed else 2 * lanes
+                return 1 + 2 * lanes / (steps * times)
             if stride not in (1, -1):
                 dim = self._dim_to_repack(access, loop, varying, runs * loop.size * times)
                 if dim is None or choice.repacked.setdefault(buffer, dim) != dim:
@@ -236,11 +239,11 @@ def _pieces(loop: For, lanes: int) -> list[tuple[int, int]]:
     """Ranges of whole vectors, and a tail. Edges that need bounds tests are split off."""
     end = loop.size // lanes * lanes
     cuts = {0, end, loop.size}
-    if loop.size >= 3 * lanes:
-        tests = set(_edge_tests(loop))
-        last = end if end < loop.size else end - lanes
-        options = [(0, end), (lanes, end), (0, last), (lanes, last), (lanes, end - lanes)]
-        cuts.update(min(options, key=lambda span: _unresolved(tests, loop.name, *span)))
+    if loop.size >= 3 * lanes and (tests := set(_edge_tests(loop))):
+        margins = [0, *(lanes << k for k in range(max(loop.size // lanes // 4, 1).bit_length()))]
+        start = min(margins, key=lambda m: _unresolved(tests, loop.name, m, end - margins[-1]))
+        margin = min(margins, key=lambda m: _unresolved(tests, loop.name, start, end - m))
+        cuts.update((start, end - margin))
     ordered = sorted(cuts)
     return [(a, b - a) for a, b in pairwise(ordered)]
 

@@ -21,6 +21,7 @@ from indicial.schedule import statements
 from indicial.schedule.elements import Elements, Source
 from indicial.schedule.fusion import Piece
 from indicial.schedule.independence import summed_carries
+from indicial.schedule.layout import windowed
 from indicial.schedule.loops import (
     Block,
     Branch,
@@ -166,6 +167,8 @@ class Lowering(Placement):
     def contract(self, node: Node) -> None:
         labels, keeps_zeros = node.params["labels"], node.params["keeps_zeros"]
         sizes = contract.sizes((v.shape for v in node.inputs), labels)
+        for source in filter(None, map(windowed, node.inputs)):  # A convolution is worth copies.
+            self.insist_on_order(source, node.outputs[0])
         buffer, ordered = self.accumulate(node.outputs[0], "add")
         factors: list[Scalar] = []
 

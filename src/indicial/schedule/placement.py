@@ -97,6 +97,15 @@ class Placement:
             return source
         return self.copied(var, memory_order(self.region, var))
 
+    def insist_on_order(self, operand: Var, result: Var) -> None:
+        """Has both in their best order, even if they come from or go to a buffer in another."""
+        order = memory_order(self.region, operand)
+        if order and self.stored(operand).order != order:
+            self.copied(operand, order)
+        order, wanted = memory_order(self.region, result), self.wanted_in.get(result)
+        if order and wanted and wanted.order != order:
+            del self.wanted_in[result]
+
     def passed(self, var: Var) -> Source:
         """An operand of a region."""
         source = self.sources[var]

@@ -31,6 +31,7 @@ from indicial.schedule.loops import (
 )
 
 INT32 = np.dtype(np.int32)
+MOST_KNOWN = 100  # Elements of a buffer whose values are remembered. Each store looks at them all.
 _COMMUTATIVE = ("add", "multiply", "mul0", "bitwise_and", "bitwise_or", "equal", "not_equal")
 
 
@@ -149,6 +150,8 @@ class Code:
                 if exact
                 else None
             )
+        if op == "where" and dtype == BOOL and _is(args[1], True) and _is(b, False):
+            return a
         if op == "where":
             return (args[1] if number(a) else b) if isinstance(a, Constant) else None
         if (op == "mul0" and (_is(a, 0) or _is(b, 0))) or (op == "div0" and _is(a, 0)):
@@ -244,7 +247,7 @@ class Code:
         contents = self._changing(buffer)
         for key in [key for key in contents if not _apart(key[0], item.indices)]:
             del contents[key]
-        if item.combiner is None and not item.guards:
+        if item.combiner is None and not item.guards and len(contents) < MOST_KNOWN:
             contents[item.indices, ()] = value
 
     def check(self, item: Check) -> None:

@@ -15,6 +15,8 @@ from indicial.primitives.scatter import scatter
 from indicial.transforms.analysis import updated_operand
 
 MAX_INLINED_DEPTH = 24
+FEW_READS, MANY_READS = 4, 100
+CACHED_BYTES = 1 << 15
 
 
 @dataclass
@@ -26,29 +28,36 @@ class Storage:
 
 
 def plan_storage(region: Region, fuse: bool) -> Storage:
-    end = len(region.nodes)
-    plan = Storage(set(), dict.fromkeys(region.outputs, end), {}, set())
+    """A value that is computed more than once is a single operation, so it always rounds alike."""
+    plan = Storage(set(), dict.fromkeys(region.outputs, len(region.nodes)), {}, set())
     reads: Counter[Var] = Counter()  # How many times over its elements are read.
     depth: Counter[Var] = Counter()
     outputs, overwritten = set(region.outputs), _first_overwrites(region)
+
+    def should_inline(node: Node) -> bool:
+        if not _is_pointwise(node) or (result := node.outputs[0]) in outputs:
+            return False
+        if node.primitive is constant:
+            return True
+        # A read mustn't be put off until after its array is overwritten: that forces a copy.
+        last, size = plan.last_read.get(result, 0), type_of(result).size
+        if any(overwritten.get(v, last) < last and size <= type_of(v).size for v in node.inputs):
+            return False
+        is_worthwhile = reads[result] == 1 or _is_view(node)
+        is_worthwhile |= reads[result] <= FEW_READS and _is_one_cheap_step(node)
+        return fuse and depth[result] < MAX_INLINED_DEPTH and is_worthwhile
+
     for position, node in reversed(list(enumerate(region.nodes))):
-        result = node.outputs[0] if node.outputs else None
-        last = plan.last_read.get(result, position)  # type: ignore[arg-type]
-        inlines = result is not None and result not in outputs and _is_pointwise(node)
-        if inlines and result is not None and node.primitive is not constant:
-            is_view = node.primitive in (gather, iota)
-            inlines = fuse and depth[result] < MAX_INLINED_DEPTH and (is_view or reads[result] == 1)
-            # A read mustn't be put off until after its array is overwritten: that forces a copy.
-            size = type_of(result).size
-            if any(overwritten.get(v, end) < last and size <= type_of(v).size for v in node.inputs):
-                inlines = False
-        if inlines and result is not None:
-            plan.inlined.add(result)
-        times = reads[result] if inlines and result is not None else 1
+        times, level, last = 1, 0, position
+        if should_inline(node):
+            plan.inlined.add(result := node.outputs[0])
+            times, level, last = reads[result], depth[result] + 1, plan.last_read.get(result, last)
+            if times > 1 and isinstance(node.primitive, el.Elementwise):
+                times = MANY_READS
         for k, v in enumerate(node.inputs):
-            reads[v] += times * _repeats(node, k)
-            depth[v] = max(depth[v], depth[result] + 1 if inlines and result is not None else 0)
-            plan.last_read[v] = max(plan.last_read.get(v, 0), last if inlines else position)
+            reads[v] = min(reads[v] + times * _repeats(node, k), MANY_READS)
+            depth[v] = max(depth[v], level)
+            plan.last_read[v] = max(plan.last_read.get(v, 0), last)
         for old, new in _versions(node):
             if plan.last_read[old] == position:
                 plan.becomes[old] = new
@@ -62,15 +71,39 @@ def _is_pointwise(node: Node) -> bool:
     return isinstance(node.primitive, el.Elementwise) or node.primitive in (gather, iota, constant)
 
 
+def _is_view(node: Node) -> bool:
+    """Whether it costs no more to compute than to load, as `i` or `a[i] - b[j]` does."""
+    if node.primitive in (gather, iota):
+        return True
+    size = type_of(node.outputs[0]).size
+
+    def is_spread(source: Node | None) -> bool:
+        if source is None or source.primitive not in (gather, iota):
+            return False
+        arrays = source.inputs[: source.primitive is gather]
+        is_direct = len(source.inputs) == len(arrays)
+        return is_direct and all(4 * type_of(v).size <= size for v in arrays)
+
+    is_cheap = node.primitive in (el.add, el.subtract, el.cast)  # A product might fuse with a sum.
+    return is_cheap and size > 1 and all(is_spread(v.node) for v in node.inputs if v.shape)
+
+
+def _is_one_cheap_step(node: Node) -> bool:
+    """Whether it is a large array, of which its one large operand could be read instead."""
+    arrays = [v for v in node.inputs if v.shape]
+    is_cheap = node.primitive.name not in el.COSTS and node.primitive is not el.integer_power
+    return is_cheap and len(arrays) == 1 and type_of(arrays[0]).nbytes > CACHED_BYTES
+
+
 def _repeats(node: Node, k: int) -> int:
-    """1 if the node reads each element of that operand about once, else 2."""
+    """1 if the node reads each element of that operand about once."""
     operand = type_of(node.inputs[k])
     if node.regions or isinstance(node.primitive, Routine) or node.primitive is contract:
-        return 2
+        return MANY_READS
     if node.primitive in (reduce, check) or (node.primitive is scatter and k == 0):
-        return 1 if operand.shape == node.inputs[0].shape else 2
+        return 1 if operand.shape == node.inputs[0].shape else MANY_READS
     domain = node.params["map"].shape if "map" in node.params else node.outputs[0].shape
-    return 1 if type_of(node.inputs[k])._replace(shape=domain).size <= operand.size else 2
+    return 1 if operand._replace(shape=domain).size <= operand.size else MANY_READS
 
 
 def _versions(node: Node) -> list[tuple[Var, Var]]:

@@ -36,7 +36,8 @@ def share_among_threads(block: Block, target: Target) -> Block:
     if target.threads == 1:
         return block
     leaders = [_divided(item, target, target.parallel_work) for item in block.items]
-    spread = frozenset().union(*(touched(loop) for loop in leaders if loop))
+    even = [loop for loop in leaders if loop and not loop.takes_turns]
+    spread = frozenset().union(*(touched(loop) - loop.shared.keys() for loop in even))
     items: list[Item] = []
     for item, loop in zip(block.items, leaders, strict=True):
         if loop is None and isinstance(item, For) and not spread.isdisjoint(touched(item)):

@@ -13,18 +13,20 @@ import numpy as np
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.ir.builder import stage_closed
-from indicial.ir.core import Region, Value, pick, state, type_of
+from indicial.ir.core import Node, Region, Value, pick, state, type_of
 from indicial.primitives import indexing
-from indicial.primitives.control import call, custom, loop
+from indicial.primitives.control import call, custom, is_true, loop
+from indicial.primitives.elementwise import COSTS
 from indicial.primitives.reduction import contract
 from indicial.primitives.routine import Routine
-from indicial.primitives.scatter import scatter
+from indicial.primitives.scatter import put, scatter
 from indicial.transforms.analysis import carries_in_place
 from indicial.transforms.simplify import simplify
 
 HELD_BYTES = 1 << 21  # The most that is stored whole, unless the operands or results are as large.
 PRODUCT_LANES = 48  # Fewer make poor rows for a matrix product.
-Batched = Callable[[Value, Sequence[Value]], list[Value]]  # (indices, operands) -> results
+FEWEST_RAGGED = 64
+Batched = Callable[[Value, Sequence[Value]], list[Value]]  # Given indices, or just one.
 
 
 def in_chunks(whole: Region, size: int, batched: Batched) -> Region:
@@ -34,6 +36,9 @@ def in_chunks(whole: Region, size: int, batched: Batched) -> Region:
         return whole
 
     def step(args: Sequence[Value], t: Value, results: list[Value]) -> list[Value]:
+        if lanes == 1:
+            pairs = zip(results, batched(t, args), strict=True)
+            return [np.array(True), *(put(result, t, row, "place") for result, row in pairs)]
         start = indexing.read(0, t) * lanes
         first = ex.minimum(start, ex.Expr(size - lanes))  # The last chunk may overlap.
         parts = batched(indexing.iota((lanes,), first + maps.axes((lanes,))[0], [t]), args)
@@ -55,6 +60,8 @@ def _chunk_size(whole: Region, size: int) -> int:
     lanes, held, carried = size, _held_bytes(whole), _carried_bytes(whole)
     if any(type_.is_tape for type_ in whole.output_types):
         return size
+    if size >= FEWEST_RAGGED and state.chunk_bytes < HELD_BYTES and _walks_ragged_rows(whole):
+        return 1
     if carried > 2 * state.chunk_bytes:
         lanes = size * state.chunk_bytes // carried
         if lanes < PRODUCT_LANES and contract in simplify(whole, rounds=1).primitives:
@@ -66,6 +73,22 @@ def _chunk_size(whole: Region, size: int) -> int:
         return max(lanes, 1)
     vectors = range(lanes // 8 * 8, lanes // 2, -8)
     return next((n for n in vectors if size % n == 0), 1 << lanes.bit_length() - 1)
+
+
+def _walks_ragged_rows(whole: Region) -> bool:
+    """Whether lanes loop to their own ends, mostly reading. Running abreast then only wastes."""
+
+    def bodies(region: Region) -> list[Region]:
+        loops = (node.params["body"] for node in region.nodes if node.primitive is loop)
+        return [body for body in loops if not is_true(body.outputs[0])]
+
+    def is_indirect(node: Node) -> bool:
+        return node.primitive is indexing.gather and any(x.shape for x in node.inputs[1:])
+
+    return bool(bodies(whole)) and any(
+        any(map(is_indirect, body.nodes)) and not any(p.name in COSTS for p in body.primitives)
+        for body in bodies(simplify(whole, rounds=1))
+    )
 
 
 def _held_bytes(region: Region) -> int:

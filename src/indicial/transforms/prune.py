@@ -59,9 +59,10 @@ def _pruned_call(body: Region, wanted: Flags) -> tuple[Region, Flags]:
     used = live_inputs(body, wanted)
 
     def make() -> Region:
-        return stage_closed(
+        new = stage_closed(
             lambda *a: run_only(body, wanted, spread(a, used)), pick(body.inputs, used)
         )
+        return new.derive(("pruned call", (True,) * sum(wanted)), lambda: new)  # Nothing more goes.
 
     return body.derive(("pruned call", wanted), make), used
 

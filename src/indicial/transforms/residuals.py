@@ -3,7 +3,7 @@
 Recomputing costs a constant factor, so the default is to recompute. Saved are:
 
 - a loop's carries, which nothing else can give back;
-- what was read from an array that a loop updates in place, instead of that array;
+- small reads from an array that a loop updates in place, instead of that array;
 - costly results, in loops, if they are about as small as the carries.
 
 A maximum is never saved without its operand. Its winners are found by equality, so both must
@@ -83,7 +83,7 @@ def choose_saved(
             keep = value in carries
         else:
             fleeting = [v for v in node.inputs if changing and id(original(v)) in changing]
-            keep = any(node.regions or size < type_of(v).size for v in fleeting)
+            keep = any(node.regions or 3 * size < type_of(v).size for v in fleeting)
             keep = keep or (size <= budget and _is_costly(node))
         if keep:
             saved[value] = None

@@ -70,6 +70,8 @@ def _without_index(body: Region, position: int, size: int, log: Log | None) -> R
     others = body.inputs[:position] + body.inputs[position + 1 :]
 
     def over(index: Value, args: Sequence[Value]) -> list[Value]:
+        if not index.shape:
+            return replay(body, [*args[:position], index, *args[position:]])
         lanes = [Lanes(x) for x in args]
         lanes.insert(position, Lanes(index, True))
         batcher = Batcher(index.shape[0], None, log)

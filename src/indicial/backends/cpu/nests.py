@@ -1,7 +1,7 @@
 """Writes `For` loops: in vectors, with their sums in registers, and shared among threads."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from indicial.backends.cpu.assembly import Operand, constant
@@ -10,7 +10,7 @@ from indicial.backends.cpu.registers import Lanes
 from indicial.backends.cpu.writer import POLLED_WORK, Writer
 from indicial.ir.types import INT64, Type, is_float
 from indicial.primitives.reduction import neutral
-from indicial.schedule.accumulators import Sum, accumulators
+from indicial.schedule.accumulators import Sum, accumulators, lane_sums
 from indicial.schedule.loops import Buffer, For, Store, free_names, touched, work
 from indicial.schedule.threads import whole_buffer_loops
 
@@ -68,7 +68,32 @@ def _write_range(w: Writer, loop: For, start: Bound, stop: Bound, step: int) -> 
         if work(loop) > 64 * POLLED_WORK and loop.body.work > 200:
             w.poll(loop.body.work * loop.lanes)
 
-    level(start, stop, span, outer)
+    with ExitStack() as stack:
+        for buffer, combiner in lane_sums(loop, loop.lanes).items() if loop.lanes > 1 else ():
+            stack.enter_context(_copied_for_lanes(w, buffer, combiner, lanes))
+        level(start, stop, span, outer)
+
+
+@contextmanager
+def _copied_for_lanes(w: Writer, buffer: Buffer, combiner: str, lanes: Lanes) -> Iterator[None]:
+    """Gives each lane its own copy to accumulate to, and then combines them into the buffer."""
+    memory, dtype, home = w.memory, buffer.dtype, w.memory.places[buffer]
+
+    def element(base: str, k: str, width: int) -> str:
+        row = f"[{width} x {memory.stored_type(dtype, 1)}]"
+        return w.code.let(f"getelementptr {row}, ptr {base}, i64 {k}")
+
+    with w.borrowed(buffer.nbytes * lanes.width) as copies:
+        with w.count(0, buffer.size) as k:
+            start = constant(neutral(combiner, dtype), dtype, lanes.width)
+            memory.write(element(copies, k, lanes.width), start)
+        memory.places[buffer] = Place(copies, lanes.width)
+        yield
+        memory.places[buffer] = home
+        with w.count(0, buffer.size) as k:
+            own = memory.read(element(copies, k, lanes.width), dtype, lanes.width)
+            place, total = element(memory.base(buffer), k, 1), w.registers.fold(own, combiner)
+            memory.write(place, memory.combine(memory.read(place, dtype, 1), total, combiner, None))
 
 
 @contextmanager

@@ -68,6 +68,7 @@ RULES: dict[Primitive, list[Rule]] = {
     reduce: sums.RULES,
     contract: sums.CONTRACT_RULES,
 }
+SHORT_LENGTH, COPIED_LENGTH = 80, 400  # Of a body that is always inlined, and of all its copies.
 HOISTED_BYTES = 1 << 20  # A larger value leaves a loop only if it is no larger than its operands.
 
 
@@ -90,14 +91,11 @@ def simplify(region: Region, log: Log | None = None, *, rounds: int = 20) -> Reg
 
 
 class Simplifier(Builder):
-    def __init__(self, facts: Facts, log: Log | None) -> None:
+    def __init__(self, facts: Facts, log: Log | None, *, in_loop: bool = False) -> None:
         super().__init__(lifts_floats=False)
-        self.facts, self.log = facts, log
+        self.facts, self.log, self.in_loop = facts, log, in_loop
         self.outside: Simplifier | None = None  # Where a loop's invariants go.
         self.surely_runs = False
-
-    def child(self) -> "Simplifier":
-        return Simplifier(self.facts, self.log)
 
     def local(self, value: Value) -> Var:
         """A view is made again inside a body, so that it is never stored to cross the boundary."""
@@ -164,12 +162,8 @@ class Simplifier(Builder):
         def apply(node: Node, operands: list[Value]) -> Sequence[Value]:
             # Constants are made variables again, or NumPy would be handed whole arrays of them.
             operands = [self.local(x) if isinstance(x, np.ndarray) else x for x in operands]
-            if (
-                node.primitive is call
-                and uses[node.params["body"]] == 1
-                and not node.params["kept"]
-            ):
-                return self._rewrite("inline_call", node, self.inline, operands)
+            if node.primitive is call:
+                return self.call(node, operands, uses[node.params["body"]])
             step = _STEPS.get(node.primitive)
             return rebind(node, operands) if step is None else step(self, node, operands)
 
@@ -183,7 +177,7 @@ class Simplifier(Builder):
         return self.replay(node.regions[which], operands)
 
     def closure(self, region: Region, args: Sequence[Value]) -> Closure:
-        child = self.child()
+        child = Simplifier(self.facts, self.log, in_loop=self.in_loop)
         inputs = [child.input(type_of(v), v.bounds) for v in region.inputs[: -len(args) or None]]
         return child.run(child.replay, region, [*inputs, *args])
 
@@ -197,11 +191,18 @@ class Simplifier(Builder):
         rebind(node, [restricted(value, kept), splat(active) or restricted(active, kept)])
         return [value]
 
-    def call(self, node: Node, operands: list[Value]) -> list[Value]:
-        if should_inline(node.params):
+    def call(self, node: Node, operands: list[Value], uses: int) -> list[Value]:
+        """A body with many calls stays, so that a recursion isn't unrolled.
+
+        Not in a loop, whose reverse would then save whole arrays for the few elements it reads.
+        """
+        length = node.params["body"].length
+        is_shared = length > SHORT_LENGTH and length * (uses - 1) > COPIED_LENGTH
+        params = {**node.params, "shared": is_shared and not self.in_loop}
+        if should_inline(params) or (uses == 1 and not params["kept"]):
             return self._rewrite("inline_call", node, self.inline, operands)
-        body = simplify(node.params["body"], self.log, rounds=2)
-        return bind(call, operands, **{**node.params, "body": body})
+        params["body"] = simplify(params["body"], self.log, rounds=2)
+        return bind(call, operands, **params)
 
     def custom(self, node: Node, operands: list[Value]) -> list[Value]:
         body = simplify(node.params["body"], self.log, rounds=2)
@@ -225,7 +226,7 @@ class Simplifier(Builder):
             return self._rewrite("drop_idle_loop", node, lambda _: carries)
         changes = [new is not old for new, old in zip(body.outputs, body.inputs, strict=False)][1:]
         self.facts.overwritten.update(pick(carries, changes))
-        child = self.child()
+        child = Simplifier(self.facts, self.log, in_loop=True)
         child.outside, child.surely_runs = self, fewest > 0 and is_true(go)
 
         def current(values: Sequence[Value]) -> list[Value]:
@@ -241,7 +242,6 @@ class Simplifier(Builder):
 
 _STEPS: dict[Primitive, Callable[[Simplifier, Node, list[Value]], list[Value]]] = {
     check: Simplifier.check,
-    call: Simplifier.call,
     custom: Simplifier.custom,
     build: Simplifier.build,
     cond: Simplifier.cond,

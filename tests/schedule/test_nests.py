@@ -1,0 +1,102 @@
+"""What the scheduler makes of sums, masks, powers and stencils, and that the answers hold."""
+
+import numpy as np
+import pytest
+
+import indicial as ix
+from indicial.schedule.loops import For, Let, Load, When
+from schedule.compiling import Built, close, numbers, on_each_machine
+
+
+@on_each_machine
+def test_a_triangular_sum_skips_the_other_half(machine):
+    x = numbers(403, 3)
+
+    def energy(x):
+        return ix.sum(lambda i, j: ix.where(i < j, 1 / ix.linalg.norm(x[i] - x[j]), 0))
+
+    gaps = x[:, None] - x
+    cubes = (np.sum(gaps**2, axis=2) + np.eye(len(x))) ** 1.5
+    built = Built(ix.grad(energy), x, machine=machine)
+    close(built.run(), -np.sum(gaps / cubes[..., None], axis=1))
+    assert built.items(When) and all(loop.takes_turns for loop in built.threaded if loop.shared)
+    assert built.scratch_bytes < 20 * x.nbytes
+
+
+@on_each_machine
+def test_the_reverse_of_a_minimum_is_sparse_and_shares_ties(machine):
+    points, centres = numbers(301, 5), numbers(203, 5)
+    centres[100:110] = centres[:10]
+
+    def cost(centres, points):
+        return ix.sum(lambda i: ix.min(lambda j: ix.sum((points[i] - centres[j]) ** 2)))
+
+    gaps = centres - points[:, None]
+    distances = np.sum(gaps**2, axis=2)
+    wins = distances == distances.min(axis=1, keepdims=True)
+    shares = wins / wins.sum(axis=1, keepdims=True)
+    built = Built(ix.grad(cost), centres, points, machine=machine)
+    close(built.run(), np.einsum("ij,ijk->jk", 2 * shares, gaps))
+    assert built.items(When)
+
+
+def test_a_masked_infinity_is_not_skipped_in_a_plain_product():
+    x = numbers(64)
+    x[-1] = np.inf
+    total = lambda x: ix.sum(lambda i: ix.where(i < 8, ix.exp(x[i]), 0) * ix.sinh(x[i]))
+    assert np.isnan(Built(total, x).run())
+
+
+@on_each_machine
+@pytest.mark.parametrize("first", [0, 1])
+def test_powers_by_a_counter_are_running_products(machine, first):
+    c, t = numbers(40), np.r_[0, 1, -1, numbers(600)]
+
+    def total(c, t):
+        return ix.sum(lambda i: ix.sin(ix.sum(lambda j: c[j] * t[i] ** (j + first))))
+
+    powers = t[:, None] ** np.arange(first, first + len(c))
+    built = Built(ix.grad(total), c, t, machine=machine)
+    close(built.run(), np.cos(powers @ c) @ powers)
+    assert "power" not in {item.op for item in built.items(Let)}
+
+
+@on_each_machine
+def test_winners_are_found_among_values_that_are_not_stored(machine):
+    a, b = numbers(900, 7), numbers(700, 7, seed=1)
+
+    def highest(a, b):
+        return ix.max(lambda i, j: ix.sum(lambda k: ix.sin(a[i, k] * b[j, k]) * b[j, 0] ** k))
+
+    scales = b[:, :1] ** np.arange(7)
+    i, j = np.unravel_index(np.sum(np.sin(a[:, None] * b) * scales, axis=2).argmax(), (900, 700))
+    expected = np.zeros_like(a)
+    expected[i] = np.cos(a[i] * b[j]) * b[j] * scales[j]
+    built = Built(ix.grad(highest), a, b, machine=machine)
+    close(built.run(), expected)
+    assert built.scratch_bytes < 900 * 700
+
+
+@on_each_machine
+def test_the_interior_of_a_wide_stencil_has_no_bounds_tests(machine):
+    x, w = numbers(3001), numbers(90)
+    built = Built(np.convolve, x, w, machine=machine)
+    close(built.run(), np.convolve(x, w))
+    interior = max(built.items(For), key=lambda loop: loop.size)
+    assert not any(item.guards for item in interior.body.walk() if isinstance(item, Load))
+
+
+def test_small_nests_follow_their_neighbours_onto_threads():
+    def sweeps(u):
+        for _ in range(2):
+            u = ix.exp(-ix.roll(u, 1)) + ix.roll(u, -1)
+        return u, ix.roll(u, 2) * u
+
+    u = numbers(4000)
+    expected = u
+    for _ in range(2):
+        expected = np.exp(-np.roll(expected, 1)) + np.roll(expected, -1)
+    built = Built(sweeps, u)
+    close(built.run(), (expected, np.roll(expected, 2) * expected))
+    assert all(loop.tasks == 2 for loop in built.items(For) if loop.size > 3000)
+    assert not Built(sweeps, u[:100]).threaded

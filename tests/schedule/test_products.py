@@ -1,0 +1,66 @@
+"""Matrix products and convolutions, at sizes that leave every kind of edge."""
+
+import numpy as np
+import pytest
+
+import indicial as ix
+from schedule.compiling import Built, close, numbers, on_each_machine
+
+
+@on_each_machine
+@pytest.mark.parametrize(
+    ("spec", "left", "right"),
+    [
+        ("ik,kj->ij", (6, 6), (6, 6)),
+        ("ik,kj->ij", (37, 1100), (1100, 41)),
+        ("ik,jk->ij", (301, 19), (70, 19)),
+        ("ki,kj->ji", (700, 9), (700, 130)),
+        ("bik,bkj->ibj", (3, 50, 10), (3, 10, 10)),
+        ("iakl,lkbj->iajb", (5, 3, 4, 7), (7, 4, 2, 9)),
+    ],
+)
+def test_a_product_equals_numpys(machine, spec, left, right):
+    a, b = numbers(*left), numbers(*right, seed=1)
+    close(
+        Built(lambda a, b: ix.einsum(spec, a, b), a, b, machine=machine).run(),
+        np.einsum(spec, a, b),
+    )
+
+
+@on_each_machine
+def test_a_masked_infinity_stays_out_of_a_products_gradient(machine):
+    x, w = numbers(40, 20), numbers(20, 30)
+    x[7, 3], x[33, 0] = np.inf, np.nan
+    kept = np.isfinite(x).all(axis=1)[:, None]
+    slope = ix.grad(lambda w, x: ix.sum(ix.where(kept, ix.sin(x @ w), 0)))
+    rows = x[kept[:, 0]]
+    close(Built(slope, w, x, machine=machine).run(), rows.T @ np.cos(rows @ w))
+
+
+@on_each_machine
+@pytest.mark.parametrize("d", [10, 24])
+def test_tiles_pass_through_products_forward_and_back(machine, d):
+    x, q = numbers(2003, d), numbers(30, d, d) / 3
+
+    def energy(q, x):
+        return ix.sum(lambda i: ix.logsumexp(lambda k: -ix.sum((q[k] @ x[i]) ** 2)))
+
+    y = np.einsum("krc,ic->ikr", q, x)
+    weights = np.exp(-(y**2).sum(axis=2))
+    weights /= weights.sum(axis=1, keepdims=True)
+    built = Built(ix.grad(energy), q, x, machine=machine)
+    close(built.run(), np.einsum("ikr,ic->krc", -2 * weights[..., None] * y, x))
+    assert built.scratch_bytes < y.nbytes
+
+
+@on_each_machine
+def test_a_convolution_with_channels_first(machine):
+    x, w = numbers(3, 8, 9, 11), numbers(16, 8, 3, 3)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+    y = np.einsum("ncijpq,ocpq->noij", windows, w)
+
+    def both(w, x):
+        return ix.nn.conv2d(x, w), ix.grad(lambda w: ix.sum(ix.sin(ix.nn.conv2d(x, w))))(w)
+
+    expected = y, np.einsum("ncijpq,noij->ocpq", windows, np.cos(y))
+    close(Built(both, w, x, machine=machine).run(), expected)
