@@ -42,6 +42,8 @@ def recompute(
             stale = any(max(writers[b], default=k) > k for b in effects(piece)[0] - {buffer})
             if (axis := next(axes, None)) is None or piece.axes[axis] != size or stale:
                 return []
+            if piece.product and piece.product.tiled and axis in piece.product.axes:
+                return []  # It would be tiled again, without end.
             steps.append((piece, axis, k))
         return steps
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from indicial.index.expr import Variable
 from indicial.ir.builder import constant
 from indicial.ir.core import Node, Region, Var, type_of
 from indicial.primitives import elementwise as el
@@ -15,6 +16,7 @@ from indicial.primitives.scatter import scatter
 from indicial.transforms.analysis import updated_operand
 
 MAX_INLINED_DEPTH = 24
+MAX_INDEX_COPIES = 64  # Views of views would copy an index out exponentially.
 FEW_READS, MANY_READS = 4, 100
 CACHED_BYTES = 1 << 15
 
@@ -32,6 +34,7 @@ def plan_storage(region: Region, fuse: bool) -> Storage:
     plan = Storage(set(), dict.fromkeys(region.outputs, len(region.nodes)), {}, set())
     reads: Counter[Var] = Counter()  # How many times over its elements are read.
     depth: Counter[Var] = Counter()
+    copies: dict[Var, int] = {}  # How often the indices that it is read at repeat one axis.
     outputs, overwritten = set(region.outputs), _first_overwrites(region)
 
     def should_inline(node: Node) -> bool:
@@ -43,19 +46,24 @@ def plan_storage(region: Region, fuse: bool) -> Storage:
         last, size = plan.last_read.get(result, 0), type_of(result).size
         if any(overwritten.get(v, last) < last and size <= type_of(v).size for v in node.inputs):
             return False
+        if result in copies and copies[result] * _mentions(node) > MAX_INDEX_COPIES:
+            return False
         is_worthwhile = reads[result] == 1 or _is_view(node)
         is_worthwhile |= reads[result] <= FEW_READS and _is_one_cheap_step(node)
         return fuse and depth[result] < MAX_INLINED_DEPTH and is_worthwhile
 
     for position, node in reversed(list(enumerate(region.nodes))):
-        times, level, last = 1, 0, position
+        times, level, last, repeated = 1, 0, position, _mentions(node)
         if should_inline(node):
             plan.inlined.add(result := node.outputs[0])
             times, level, last = reads[result], depth[result] + 1, plan.last_read.get(result, last)
+            repeated *= copies.get(result, 1)
             if times > 1 and isinstance(node.primitive, el.Elementwise):
                 times = MANY_READS
         for k, v in enumerate(node.inputs):
             reads[v] = min(reads[v] + times * _repeats(node, k), MANY_READS)
+            if repeated > copies.get(v, 1):
+                copies[v] = repeated
             depth[v] = max(depth[v], level)
             plan.last_read[v] = max(plan.last_read.get(v, 0), last)
         for old, new in _versions(node):
@@ -93,6 +101,13 @@ def _is_one_cheap_step(node: Node) -> bool:
     arrays = [v for v in node.inputs if v.shape]
     is_cheap = node.primitive.name not in el.COSTS and node.primitive is not el.integer_power
     return is_cheap and len(arrays) == 1 and type_of(arrays[0]).nbytes > CACHED_BYTES
+
+
+def _mentions(node: Node) -> int:
+    """The most times that one index of the node's map names an axis, or else 1."""
+    indices = node.params["map"].indices if node.primitive in (gather, iota) else ()
+    counts = (Counter(a.name for a in e.atoms() if isinstance(a, Variable)) for e in indices)
+    return max((n for count in counts for n in count.values()), default=1)
 
 
 def _repeats(node: Node, k: int) -> int:

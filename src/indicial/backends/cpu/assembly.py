@@ -10,6 +10,7 @@ import numpy as np
 
 
 @cache
+@cache  # NumPy works out `dtype.name` in Python, each time.
 def element_type(dtype: np.dtype[Any]) -> str:
     """The register type of one element. Half types are carried as their bits."""
     if dtype.kind == "b":

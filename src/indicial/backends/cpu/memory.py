@@ -1,5 +1,6 @@
 """Loads and stores, in scalars and in vectors, and the places that buffers occupy."""
 
+from bisect import bisect
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from indicial.backends.cpu.assembly import Operand, constant, element_type
 from indicial.backends.cpu.registers import Registers
-from indicial.backends.cpu.values import any_lane as any_lane_of
 from indicial.backends.cpu.values import Value
+from indicial.backends.cpu.values import any_lane as any_lane_of
 from indicial.index.expr import Expr
 from indicial.ir.types import BOOL, INT64, DType
 from indicial.primitives.reduction import neutral
@@ -35,19 +36,34 @@ class Arena:
 
     size: int = 0
     _taken: dict[object, tuple[int, int]] = field(default_factory=dict)
+    _gaps: list[tuple[int, int]] = field(default_factory=list)  # In order, and all below `_top`.
+    _top: int = 0
 
     def take(self, owner: object, size: int) -> int:
-        size, start = padded(size), 0
-        for begin, end in sorted(self._taken.values()):
-            if begin - start >= size:
+        size = padded(size)
+        for k, (start, end) in enumerate(self._gaps):
+            if end - start >= size:
+                self._gaps[k : k + 1] = [(start + size, end)] if end - start > size else []
                 break
-            start = max(start, end)
+        else:
+            start, self._top = self._top, self._top + size
         self._taken[owner] = (start, start + size)
-        self.size = max(self.size, start + size)
+        self.size = max(self.size, self._top)
         return start
 
     def release(self, owner: object) -> None:
-        self._taken.pop(owner, None)
+        (start, end), gaps = self._taken.pop(owner, (0, 0)), self._gaps
+        if start == end:
+            return
+        k = bisect(gaps, (start, end))
+        if k < len(gaps) and gaps[k][0] == end:
+            end = gaps.pop(k)[1]
+        if k and gaps[k - 1][1] == start:
+            start = gaps.pop(k := k - 1)[0]
+        if end == self._top:
+            self._top = start
+        else:
+            gaps.insert(k, (start, end))
 
 
 def padded(size: int) -> int:
@@ -80,7 +96,7 @@ class Memory:
     def pointer(
         self, buffer: Buffer, address: Expr, lane: int | None = None, offset: int = 0
     ) -> str:
-        """The element's address in one lane. The constant part is added last, to fold into the access."""
+        """The element's address in one lane. Its constant comes last, to fold into the access."""
         code, element = self.registers.code, element_type(_stored(buffer.dtype))
         pointer, scale = self.base(buffer), self.places[buffer].lanes
         if address.terms:

@@ -123,10 +123,10 @@ def _write_outlined(w: Writer, loop: For) -> None:
     values = [w.registers.values[name] for name in names]
     private = [buffer for buffer in buffers if buffer in loop.shared and tasks > 1]
     types = ["ptr", "ptr", "i64", *["ptr"] * len(buffers), *(value.type for value in values)]
-    record = "{" + ", ".join(types) + "}"
+    assert all(value.lanes == 1 for value in values)  # So each fits a word of the record.
 
     def field(writer: Writer, pointer: str, k: int) -> str:
-        return writer.code.let(f"getelementptr {record}, ptr {pointer}, i32 0, i32 {k}")
+        return writer.code.let(f"getelementptr i64, ptr {pointer}, i64 {k}")
 
     task = w.new_function("nest", "ptr %shared, i64 %task")
     task.tasks, let = tasks, task.code.let
@@ -144,7 +144,7 @@ def _write_outlined(w: Writer, loop: For) -> None:
     size = padded(callee.scratch_bytes)
 
     with w.borrowed(size * tasks) as arenas:
-        shared = code.slot(record)
+        shared = code.slot(f"[{len(types)} x i64]")
         given = ["%frame", arenas, size % 2**63, *map(w.memory.base, buffers)]
         for k, argument in enumerate([*given, *(value.name for value in values)]):
             code.do(f"store {types[k]} {argument}, ptr {field(w, shared, k)}")

@@ -5,7 +5,7 @@ through the boundary, and what a loop doesn't change is simply recorded outside 
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -157,7 +157,9 @@ class Simplifier(Builder):
         return size <= max([HOISTED_BYTES, *(type_of(v).nbytes for v in sources)])
 
     def replay(self, region: Region, args: Sequence[Value]) -> list[Value]:
-        uses = Counter(node.params["body"] for node in region.nodes if node.primitive is call)
+        uses = self.facts.calls
+        if call in region.primitives:
+            uses |= Counter(_called(region))
 
         def apply(node: Node, operands: list[Value]) -> Sequence[Value]:
             # Constants are made variables again, or NumPy would be handed whole arrays of them.
@@ -238,6 +240,13 @@ class Simplifier(Builder):
             return pick(child.replay(body, [t, *current(values), *captured]), [True, *changes])
 
         return current(loop(limit, go, pick(carries, changes), step, child))
+
+
+def _called(region: Region) -> Iterator[Region]:
+    """The body of each call, in its loops and branches too."""
+    for node in region.nodes:
+        for inner in node.regions:
+            yield from [inner] if node.primitive is call else _called(inner)
 
 
 _STEPS: dict[Primitive, Callable[[Simplifier, Node, list[Value]], list[Value]]] = {

@@ -1,12 +1,13 @@
 """What a rule is shown: an operation that is about to be recorded."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from indicial.index.maps import IndexMap, Shape, projection
 from indicial.ir.builder import literal
-from indicial.ir.core import Node, Params, Primitive, Value, Var, bind
+from indicial.ir.core import Node, Params, Primitive, Region, Value, Var, bind
 from indicial.ir.types import NDArray, Type
 from indicial.primitives.indexing import gather, iota
 
@@ -19,6 +20,7 @@ class Facts:
 
     carried: set[Value] = field(default_factory=set)  # Carries, and later versions of arrays.
     overwritten: set[Value] = field(default_factory=set)  # Arrays that have a later version.
+    calls: Counter[Region] = field(default_factory=Counter)  # How often each body is called.
 
 
 class Site(NamedTuple):
