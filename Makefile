@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu check-gpu lint fuzz
+.PHONY: demo test test-gpu check-gpu lint fuzz bench
 
 demo: .venv/.has-examples
 	$(BIN)/python examples/cluster.py
@@ -25,6 +25,10 @@ lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the tables and the chart of docs/performance.md. It needs an idle machine.
+bench: .venv/.has-examples .venv/.has-bench
+	$(BIN)/python benchmarks/report.py
 
 # The long run of generated programs. For a shorter one: make fuzz FUZZ="--programs 500 --crosschecked 10"
 fuzz: .venv/.has-dev

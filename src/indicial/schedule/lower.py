@@ -251,7 +251,7 @@ class Lowering(Placement):
         if flag is not None:
             self.copy(flag, go)
         buffers = [
-            self.updatable(old, new, shared=start in inputs or start in starts[k + 1 :])
+            self.carried(old, new, shared=start in inputs or start in starts[k + 1 :])
             for k, (old, new, start) in enumerate(zip(carries, node.outputs, starts, strict=True))
         ]
 

@@ -18,6 +18,7 @@ from indicial.schedule.statements import Statement
 from indicial.schedule.storage import Storage
 
 SWAPPED_BYTES = 1024  # A larger carry swaps with its next value, instead of being copied.
+REGISTER_BYTES = 128
 Swaps = list[tuple[Buffer, Buffer]]
 
 
@@ -118,12 +119,23 @@ class Placement:
             self.assign(new, buffer)
             return buffer
         buffer = self.buffer_for(new)
-        if old.node is not None and old.node.primitive is empty:
+        if _is_empty(old):
             self.clear_tape(buffer)
             return buffer
         if isinstance(self.sources[old], Buffer) and self.location is not None and old.shape:
             self.copies.append(Copy(type_of(old), self.location))
         self.copy(buffer, old, weak=weak)
+        return buffer
+
+    def carried(self, first: Var, last: Var, *, shared: bool) -> Buffer:
+        """A buffer for a loop's carry. A small one is always new, so that it can be registers."""
+        if type_of(last).nbytes > REGISTER_BYTES:
+            return self.updatable(first, last, shared=shared)
+        self.assign(last, buffer := self.temporary(type_of(last)))
+        if _is_empty(first):
+            self.clear_tape(buffer)
+        else:
+            self.copy(buffer, first)
         return buffer
 
     def make(self, shape: Shape, write: Callable[[Elements, Indices], object]) -> list[Statement]:
@@ -180,3 +192,7 @@ class Placement:
                 swaps.append((destination, source))
             else:
                 self.copy(destination, var)
+
+
+def _is_empty(var: Var) -> bool:
+    return var.node is not None and var.node.primitive is empty

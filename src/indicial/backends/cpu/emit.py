@@ -3,9 +3,10 @@
 from typing import assert_never
 
 from indicial.backends.cpu import control, nests
+from indicial.backends.cpu.assembly import Operand
 from indicial.backends.cpu.memory import Place
 from indicial.backends.cpu.writer import Program, Writer
-from indicial.ir.types import BOOL
+from indicial.ir.types import BOOL, DType, is_float
 from indicial.schedule.loops import (
     Block,
     Branch,
@@ -22,6 +23,8 @@ from indicial.schedule.loops import (
     Store,
     When,
 )
+
+_PLAIN = {"mul0": "multiply", "div0": "divide"}
 
 
 def emit(main: Procedure, vector_bytes: int) -> Program:
@@ -43,7 +46,7 @@ class _Emitter(Writer):
         match item:
             case Let(result=result):
                 args = [scalar(x) for x in item.args]
-                values[result.name] = registers.operate(item.op, args, result.dtype)
+                values[result.name] = self._operate(item.op, args, result.dtype)
             case Load(result=result):
                 values[result.name] = self.memory.load(item.buffer, item.indices, item.guards)
             case Store():
@@ -71,3 +74,16 @@ class _Emitter(Writer):
                 control.write_reserve(self, item)
             case _:
                 assert_never(item)
+
+    def _operate(self, op: str, args: list[Operand], dtype: DType) -> Operand:
+        """A recurrence waits on each result, so there a branch keeps zeros, and only after a NaN."""
+        registers, code = self.registers, self.code
+        is_scalar = all(x.lanes == 1 for x in args)
+        if not (op in _PLAIN and self.in_recurrence and is_scalar and is_float(dtype)):
+            return registers.operate(op, args, dtype)
+        quick = registers.operate(_PLAIN[op], args, dtype)
+        is_nan, before = registers.operate("isnan", [quick], BOOL), code.block
+        with self.when(is_nan.name, rare=True):
+            careful, inside = registers.operate(op, args, dtype), code.block
+        either = f"[{quick.name}, %{before}], [{careful.name}, %{inside}]"
+        return quick._replace(name=code.let(f"phi {quick.type} {either}"))

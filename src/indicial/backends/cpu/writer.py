@@ -50,7 +50,7 @@ class Writer(ABC):
         self.arena = Arena()
         self.sums: dict[Store, tuple[Sum, str]] = {}  # Stores that go to a register for now.
         self.tasks = 0  # If it is a nest, how many may run it at once, each with its `%task`.
-        self.may_fail = False
+        self.may_fail = self.in_recurrence = False
         self._stack_buffers = 0
         self._fuel = self.code.slot("i64")
         self.code.do(f"store i64 {POLLED_WORK}, ptr {self._fuel}")
