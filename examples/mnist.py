@@ -167,7 +167,7 @@ def read_idx(path, rank):
         raise BadInput(f"{path} can't be read: {problem}") from None
     start = 4 + 4 * rank
     if raw[:4] != bytes([0, 0, 8, rank]) or len(raw) < start:
-        raise BadInput(f"{path} isn't an IDX file of bytes with {rank} axes")
+        raise BadInput(f"{path} isn't an IDX file of bytes with {rank} axes, plain or gzipped")
     shape = np.frombuffer(raw, ">u4", rank, offset=4).tolist()
     if len(raw) - start != math.prod(shape) or 0 in shape:
         raise BadInput(f"{path} declares the shape {shape}, and holds {len(raw) - start} bytes")
@@ -181,7 +181,8 @@ def read_folder(folder):
 
     def files(kind):
         found = sorted(path for path in folder.glob(f"*{kind}*idx*") if path.is_file())
-        return {path.name.rpartition(kind)[0]: path for path in found}
+        shown = (path for path in found if not path.name.startswith("."))  # macOS adds `._` twins.
+        return {path.name.rpartition(kind)[0]: path for path in shown}
 
     sets, label_files = {}, files("labels")
     for name, path in files("images").items():
@@ -192,7 +193,9 @@ def read_folder(folder):
             raise BadInput(f"{path} has {len(images)} images, for {len(labels)} labels")
         sets[name] = Digits(images / np.float32(255), labels.astype(np.int64))
     if not sets:
-        raise BadInput(f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz")
+        deeper = (path for up in ("*", "*/*") for path in folder.glob(f"{up}/*images*idx*"))
+        hint = next((f": try --data {path.parent}" for path in deeper), "")
+        raise BadInput(f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz{hint}")
     if len({digits.images.shape[1:] for digits in sets.values()}) > 1:
         raise BadInput(f"{folder} has images of several sizes")
     return sets
@@ -225,7 +228,7 @@ def load_digits(folder):
 def load_params(path, like):
     try:
         params = load_file(path)
-    except (OSError, SafetensorError) as problem:
+    except (OSError, TypeError, SafetensorError) as problem:
         raise BadInput(f"{path} can't be read as safetensors: {problem}") from None
     if params.keys() != like.keys() or any(params[k].shape != like[k].shape for k in like):
         raise BadInput(f"{path} is for another --model, or for other --data")
@@ -254,6 +257,8 @@ def parse(arguments):
     for path in (options.save, options.plot):
         if path.is_dir() or not path.parent.is_dir():
             parser.error(f"{path} must name a file in a folder that exists")
+    if options.plot.suffix not in (".png", ".pdf", ".svg"):
+        parser.error("--plot must end in .png, .pdf or .svg")
     return options
 
 

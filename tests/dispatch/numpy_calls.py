@@ -184,6 +184,8 @@ STATISTICS = [
     lambda r, m: (np.digitize(m, r), np.digitize(m, r[::-1], right=True)),
     lambda i: (np.digitize(i, [0, 1, 2]), np.digitize(i, [2, 1, 0]), np.digitize(i, [2, 1], True)),
     lambda k, i: (np.isin(k, i), np.isin(k, [1, -3], invert=True)),
+    lambda m, e, i: (np.isin(m + GAPS, (m + HOLES)[1:]), np.isin(m, e), np.isin(i / 2, i)),
+    lambda i: np.isin(i + 2**62, (i[:2] + 2**62).astype(np.uint64)),
     lambda i, v: (np.bincount(i, minlength=4), np.bincount(i, v, 3), np.bincount(INPUTS["i"], v)),
     lambda m, r: (np.histogram(m, 3), np.histogram(m, r, density=True), np.histogram_bin_edges(m)),
     lambda m, n, k: (np.histogram(m, 4, (-1, 1), weights=n), np.histogram(k, 3)),

@@ -186,3 +186,18 @@ def test_errors(f, kind, words):
 def test_importing_leaves_scipy_alone():
     check = "import sys, indicial; assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("transform", [ix.jit, ix.grad])
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (lambda x: special.logsumexp(x), "scipy.special.logsumexp"),
+        (lambda x: np.sum([x, x]), "numpy.sum"),
+        (lambda x: np.ma.ones(2) * x, "MaskedArray"),
+    ],
+)
+def test_a_function_that_converts_its_argument_is_named(function, name, transform):
+    with pytest.raises(ix.TraceError, match=rf"{name}.*plain NumPy") as caught:
+        transform(function)(np.ones(2))
+    assert __file__ in str(caught.value)

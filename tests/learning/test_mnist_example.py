@@ -59,6 +59,22 @@ def test_a_folder_with_both_sets_is_not_split(folder):
     assert (training.images[np.arange(30), 0, 2 * training.labels] == 1).all()
 
 
+def test_files_as_downloads_leave_them(folder):
+    write_bars(folder, "t10k", 200, zipped=True)  # torchvision keeps both forms.
+    (folder / "._t10k-images-idx3-ubyte").write_bytes(b"Finder's notes")
+    write_bars(folder, "train", 30)
+    for path in list(folder.glob("train*")):  # Kaggle's spelling.
+        path.rename(folder / path.name.replace("-idx", ".idx"))
+    assert [len(digits.labels) for digits in EXAMPLE["load_digits"](folder)] == [30, 200]
+
+
+def test_a_folder_above_the_files_points_to_them(tmp_path):
+    (raw := tmp_path / "MNIST" / "raw").mkdir(parents=True)
+    write_bars(raw, "t10k", 10)
+    with pytest.raises(SystemExit, match=r"try --data .*MNIST.raw"):
+        main(["--data", str(tmp_path)])
+
+
 def test_the_default_is_scikit_learns_digits():
     pytest.importorskip("sklearn")
     training, test = EXAMPLE["load_digits"](None)

@@ -1,5 +1,7 @@
 """Selection against sorting in plain Python."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -62,11 +64,16 @@ def test_values_are_differentiable(run):
     assert run(ix.vmap(ix.grad(f)))(x).tolist() == [[0, 11, 100, 2], [11, 100, 2, 0]]
 
 
-def test_many_long_rows():
-    x = np.random.default_rng(1).random((40, 20_000), np.float32)
-    assert (
-        np.asarray(ix.top_k(x, 5).indices).tolist() == (-x).argsort(kind="stable")[:, :5].tolist()
-    )
+def test_long_rows_are_neither_copied_nor_sorted_without_jit():
+    x = np.random.default_rng(1).random((100, 20_000), np.float32)
+    assert ix.top_k(x, 5).indices.tolist() == (-x).argsort(kind="stable")[:, :5].tolist()
+    assert ix.max_and_argmax(x).indices.tolist() == x.argmax(1).tolist()
+    tracemalloc.start()
+    try:
+        ix.top_k(x, 5), ix.max_and_argmax(x)
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 8
+    finally:
+        tracemalloc.stop()
 
 
 def test_over_several_axes_the_position_is_flat():

@@ -89,10 +89,22 @@ def test_what_is_made_of_constants_may_decide_a_shape_under_jit():
     assert_like(ix.jit(f)(M), f(M, np))
 
 
-@pytest.mark.parametrize("convert", [float, math.sin, np.asarray, lambda x: x.item()])
+@pytest.mark.parametrize("convert", [float, math.sin, math.trunc, hash, np.asarray, lambda x: x.item()])
 def test_a_derivative_is_never_dropped(convert):
     with pytest.raises(ix.TraceError, match="derivative"):
         ix.grad(lambda x: x * convert(x))(1.5)
+
+
+@pytest.mark.parametrize("transform", [ix.jit, ix.grad])
+def test_a_known_scalar_is_a_key(transform):
+    labels, weights = np.array([2, 0, 2]), {0: 10.0, 2: 1.0}
+
+    def f(s):
+        return s * sum(weights[label] for label in labels) * len(set(labels))
+
+    assert transform(f)(1.0) == 24
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(ix.asarray(labels))
 
 
 def test_python_branches_on_a_differentiated_value_but_not_on_a_traced_one():
@@ -123,6 +135,20 @@ def test_a_window_at_an_index_raises_past_the_end(run):
     assert_like(windows(X, 3), np.lib.stride_tricks.sliding_window_view(X, 2))
     with pytest.raises(IndexError):
         windows(X, 4)
+
+
+@pytest.mark.parametrize(("span", "step"), [(1, 1), (2, 1), (3, 2), (-1, -1), (-2, -1), (-3, -2)])
+def test_a_window_at_a_traced_index_is_pythons_slice_or_an_error(span, step):
+    def window(x, i):
+        return x[i : i + span : step]
+
+    compiled = ix.jit(window)
+    for i in np.arange(-7, 7):
+        if len(window(X, i)) == len(range(0, span, step)) and -4 <= i < 4:
+            assert_like(compiled(X, i), window(X, i))
+        else:
+            with pytest.raises(IndexError):
+                compiled(X, i)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +212,9 @@ MISTAKES = [
     (lambda: ix.sum(M, axis=(0, -2)), ValueError, "repeated"),
     (lambda: ix.sum(M, shape=3), TypeError, "axis"),
     (lambda: ix.sum(lambda i: X[i], keepdims=True), TypeError, "keepdims"),
+    (lambda: ix.sum(lambda i: X[i], axis=0), TypeError, "takes `shape`, not `axis`"),
+    (lambda: ix.sum(X[i] for i in range(3)), TypeError, "(?s)generator.*lambda i"),
+    (lambda: ix.zeros(3).at[0].set(1), AttributeError, r"x\[i\] = v"),
     (lambda: ix.reshape(M, (5, -1)), ix.ShapeError, "reshaped"),
     (lambda: ix.reshape(M, (-1, -1)), ix.ShapeError, "reshaped"),
     (lambda: ix.reshape(M.T, -1, copy=False), ValueError, "view"),
@@ -231,9 +260,9 @@ import indicial as ix
 x = np.array([0.3, -1.2, 2.0, 0.7, 1.1])
 for f in (special.logsumexp, lambda x: special.softmax(x)[2], stats.skew):
     differences = [(f(x + step) - f(x - step)) / 2e-6 for step in 1e-6 * np.eye(5)]
-    value, slopes = ix.value_and_grad(f)(x)
-    np.testing.assert_allclose(value, f(x), rtol=1e-12)
-    np.testing.assert_allclose(slopes, differences, atol=1e-8)
+    for value, slopes in (ix.value_and_grad(f)(x), ix.jit(ix.value_and_grad(f))(x)):
+        np.testing.assert_allclose(value, f(x), rtol=1e-12)
+        np.testing.assert_allclose(slopes, differences, atol=1e-8)
 """
 
 

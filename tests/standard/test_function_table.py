@@ -153,6 +153,7 @@ SEARCHES = [
         lambda xp, x, r, v: [xp.interp(x, r, v, period=2), xp.interp(x, r[:1], v[:1])], M, RISING, V
     ),
     case(lambda xp, x: xp.interp(x, [-2, 0, 0, 2.5, 2.5], [1, 2, 3, 4, 5]), ODD),
+    case(lambda xp, k, n: [xp.isin(k, n), xp.isin(3, k), xp.isin(n, [], invert=1)], BYTES, SMALL),
     case(lambda xp, b: xp.nonzero(b), MASK, compiles=False),
     case(lambda xp, v: [xp.unique_all(v), xp.sort(xp.unique_values(v))], V, compiles=False),
     case(lambda xp, k: [xp.unique_counts(k), xp.unique_inverse(k)], SMALL, compiles=False),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from indicial.errors import TraceError, error
-from indicial.frontend import assignment
+from indicial.frontend import assignment, protocols
 from indicial.frontend.handle import (
     is_traced,
     known,
@@ -74,7 +74,6 @@ class Array(Methods):
 
     __slots__ = ()
     __module__ = "indicial"
-    __hash__ = None  # type: ignore[assignment]
 
     def __new__(cls, *_: Any, **__: Any) -> "Array":
         raise error(TypeError, "`Array` isn't called directly.", "Use `ix.asarray(data)`.")
@@ -172,6 +171,15 @@ class Array(Methods):
     def __float__(self) -> float:
         return float(self._numbers("`float` (or `math`, or a plain NumPy array)"))
 
+    def __hash__(self) -> int:
+        if self.shape:
+            cause = f"An array of shape {self.shape} is unhashable."
+            raise error(TypeError, cause, "Use `tuple(x.tolist())` as the key.")
+        return hash(self._numbers("A dict (or a set, or a cache)").item())
+
+    def __trunc__(self) -> int:
+        return int(self._numbers("`math.trunc`"))
+
     def __complex__(self) -> complex:
         return complex(self._numbers("`complex`"))
 
@@ -185,7 +193,10 @@ class Array(Methods):
         storage = self._cell.value
         if isinstance(storage, np.ndarray) and not storage.dtype.isnative and self._view is None:
             return np.array(storage, dtype, copy=copy)  # Its own bytes, so that writes go through.
-        return np.array(self._numbers("A plain NumPy array"), dtype, copy=copy)
+        try:
+            return np.array(self._numbers("A plain NumPy array"), dtype, copy=copy)
+        except TraceError as problem:
+            raise protocols.blaming_caller() or problem from None
 
     def __dlpack__(
         self,

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -139,6 +139,9 @@ def _readable(x: Any) -> Any:
         return x if _is_plain(x) else list(map(_readable, x))
     if isinstance(x, Handle) and not is_traced(x):
         return value_now(x)
+    if isinstance(x, Iterator) and not is_array_like(x):
+        remedy = "Make it a list. To reduce over an index, write `ix.sum(lambda i: x[i])`."
+        raise error(TypeError, f"A {type(x).__name__} is given in place of an array.", remedy)
     if isinstance(x, np.ndarray) and hasattr(x, "mask"):
         raise error(
             TypeError,

@@ -184,7 +184,12 @@ def _range(item: slice, size: int, operands: list[Value]) -> tuple[Expr | int, i
     step = 1 if item.step is None else operator.index(item.step)
     count = len(range(0, span, step))
     start = integer_value(item.start)
-    start = el.where(el.less(start, 0), el.add(start, size), start) if _may_wrap(start) else start
+    if count and step < 0:
+        cause = "A backward slice stops below 0, which Python counts from the end."
+        reaches_past = el.bitwise_and(el.less(-1, start), el.less(start, -span))
+        check(reaches_past, 0, 0, IndexError, cause, "Slice forwards, and then take `[::-1]`.")
+    if _may_wrap(start):  # Python's `x[-1:0]` is empty: its start stays negative, and is refused.
+        start = el.where(el.less(start, min(0, -span)), el.add(start, size), start)
     if count:
         reach = (count - 1) * step
         cause = f"A slice of {count} elements from index {{}} leaves an axis of size {size}."

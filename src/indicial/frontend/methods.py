@@ -87,6 +87,9 @@ class Methods(Handle):
 
     def __getattr__(self, name: str) -> Any:
         """The rest of `ndarray` (`flags`, `tobytes` …) is there for concrete arrays."""
+        if name == "at":
+            remedy = "Assign instead: `x[i] = v`, or `np.add.at(x, i, v)`. `x.copy()` keeps `x`."
+            raise error(AttributeError, "An `Array` has no `.at`, since it is mutable.", remedy)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'Array' object has no attribute {name!r}", name=name, obj=self)
         if is_traced(self):

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from indicial.errors import TraceError, error
+from indicial.errors import TraceError, error, user_frame
 from indicial.frontend.handle import Handle, is_traced, make, overwrite, wrap
 from indicial.frontend.scope import Cell, current
 from indicial.ir.builder import is_sealed
@@ -85,6 +86,29 @@ def unsupported(what: str, kind: type[TraceError] = TraceError) -> TraceError:
         "compute it outside the transformed function."
     )
     return error(kind, f"{what} isn't supported on traced arrays.", remedy)
+
+
+def blaming_caller() -> TraceError | None:
+    """The error for a function of NumPy or SciPy that is converting a traced array, if one is."""
+    frame, user, name = sys._getframe(), user_frame(), None
+    while frame is not user and frame.f_back is not None:
+        frame, name = frame.f_back, _public_name(frame) or name
+    if name is None:
+        return None
+    remedy = "Use its counterpart in `ix`, or write it in index notation. "
+    if name.startswith("scipy"):
+        remedy += "Parts of SciPy work with `SCIPY_ARRAY_API=1` in the environment."
+    else:
+        remedy += "Wrap a list in `ix.asarray`, and make an array to write to with `ix.zeros`."
+    return error(TraceError, f"`{name}` would make a traced value a plain NumPy array.", remedy)
+
+
+def _public_name(frame: FrameType) -> str | None:
+    """That of the frame's function, if it is NumPy's or SciPy's, and not one of their helpers."""
+    module, own = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname
+    if not module.startswith(("numpy.", "scipy.")) or module.startswith("scipy._"):
+        return None
+    return None if own.startswith("_") or "<" in own else f"{module.partition('._')[0]}.{own}"
 
 
 def _arrays_in(tree: Any) -> Iterator[Handle]:

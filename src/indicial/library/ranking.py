@@ -28,7 +28,7 @@ def _extreme(x: Any, axis: Axes, combiner: str) -> Ranked:
     if not all(value.shape[k] for k in axes):
         cause = f"The {combiner} is sought along an empty axis of the shape {value.shape}."
         raise error(ValueError, cause, "Pass an array with at least one element along it.")
-    return Ranked(*map(wrap, fused(lambda: first_winner(value, axes, combiner))))
+    return Ranked(*map(wrap, fused(lambda x: first_winner(x, axes, combiner), value)))
 
 
 def max_and_argmax(x: Any, axis: Axes = -1) -> Ranked:
@@ -58,11 +58,11 @@ def top_k(x: Any, k: int, axis: int = -1, sorted: bool = True) -> Ranked:
         cause = f"`top_k` is asked for {k} elements, along an axis of {length}."
         raise error(ValueError, cause, f"Give a `k` from 0 to {length}.")
 
-    def work() -> list[Value]:
+    def work(value: Value) -> list[Value]:
         rows = permute(value, (*range(axis), *range(axis + 1, rank), axis))
         indices = permute(largest(rows, k), (*range(axis), rank - 1, *range(axis, rank - 1)))
         at = maps.axes(indices.shape)
         chosen = IndexMap(indices.shape, (*at[:axis], read(0, indices, at), *at[axis + 1 :]))
         return [gather(value, chosen, [indices]), indices]
 
-    return Ranked(*map(wrap, fused(work)))
+    return Ranked(*map(wrap, fused(work, value)))

@@ -72,12 +72,13 @@ def _norm(
 ) -> Array:
     dtype = float_dtype(x)
 
-    def work() -> list[Value]:
-        result = el.cast(kind(el.cast(value_of(x), widened(dtype)), axes, order), dtype)
+    def work(value: Value) -> list[Value]:
+        result = el.cast(kind(el.cast(value, widened(dtype)), axes, order), dtype)
         kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
         return [reshape(result, kept) if keepdims else result]
 
-    return wrap((fused(work) if x.size >= FUSED_FROM else work())[0])
+    value = value_of(x)
+    return wrap((fused(work, value) if x.size >= FUSED_FROM else work(value))[0])
 
 
 def vector_norm(

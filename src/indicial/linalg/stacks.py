@@ -41,13 +41,14 @@ def float_dtype(*arrays: Array) -> DType:
 
 def compute(work: Callable[..., Sequence[Value]], *arrays: Array) -> list[Array]:
     """Gives `work` the arrays as float64 `Matrix`es, and rounds its floats to their dtype."""
-    dtype = float_dtype(*arrays)
+    dtype, values = float_dtype(*arrays), map(value_of, arrays)
 
-    def run() -> list[Value]:
-        results = work(*(Matrix(el.cast(value_of(x), FLOAT64)) for x in arrays))
+    def run(*values: Value) -> list[Value]:
+        results = work(*(Matrix(el.cast(x, FLOAT64)) for x in values))
         return [el.cast(x, dtype) if is_float(x.dtype) else x for x in results]
 
-    return list(map(wrap, fused(run) if math.prod(arrays[0].shape[:-2]) > LONG_STACK else run()))
+    is_long = math.prod(arrays[0].shape[:-2]) > LONG_STACK
+    return list(map(wrap, fused(run, *values) if is_long else run(*values)))
 
 
 def is_empty(a: Matrix) -> bool:

@@ -56,20 +56,20 @@ def softmax(input: Any, dim: int = -1) -> Array:
     """`exp(x) / Σ exp(x)` along `dim`."""
     dtype = float_type(input)
 
-    def formula() -> Array:
-        weights = apply("exp", _shifted(wide(input, dtype), dim))
+    def formula(x: Array) -> Array:
+        weights = apply("exp", _shifted(wide(x, dtype), dim))
         return stored(weights / standard.sum(weights, axis=dim, keepdims=True), dtype)
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, input)  # type: ignore[no-any-return]
 
 
 def log_softmax(input: Any, dim: int = -1) -> Array:
     """`x − log Σ exp(x)` along `dim`."""
     dtype = float_type(input)
 
-    def formula() -> Array:
-        x = _shifted(wide(input, dtype), dim)
+    def formula(x: Array) -> Array:
+        x = _shifted(wide(x, dtype), dim)
         total = standard.sum(apply("exp", x), axis=dim, keepdims=True)
         return stored(x - apply("log", total), dtype)
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, input)  # type: ignore[no-any-return]

@@ -71,8 +71,8 @@ def conv2d(
     down, across = windows(images.shape[2:], kernels.shape[2:], stride, padding, dilation)
     dtype = result_type(*(as_array(x) for x in (images, kernels, bias) if x is not None))
 
-    def formula() -> Array:
-        x, w = wide(images, dtype), wide(kernels, dtype)
+    def formula(x: Array, w: Array) -> Array:
+        x, w = wide(x, dtype), wide(w, dtype)
 
         def pixel(n: Any, g: Any, f: Any, i: Any, j: Any) -> Any:
             def term(c: Any, p: Any, q: Any) -> Array:
@@ -85,7 +85,7 @@ def conv2d(
         y = reshaped(grouped, (*as_array(input).shape[:-3], len(w), down.count, across.count))
         return stored(y if bias is None else y + wide(bias, dtype)[:, None, None], dtype)
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, images, kernels)  # type: ignore[no-any-return]
 
 
 def max_pool2d(
@@ -139,11 +139,11 @@ def layer_norm(
         total: Array = standard.sum(x, axis=tuple(range(-len(shape), 0)), keepdims=True)
         return total / math.prod(shape)
 
-    def formula() -> Array:
-        x = wide(input, dtype)
+    def formula(x: Array) -> Array:
+        x = wide(x, dtype)
         centred = x - mean(x)
         y = centred * (1 / apply("sqrt", mean(centred * centred) + wide(eps, dtype)))
         y = y if weight is None else y * wide(weight, dtype)
         return stored(y if bias is None else y + wide(bias, dtype), dtype)
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, input)  # type: ignore[no-any-return]

@@ -73,8 +73,8 @@ def loss_and_deltas(
         raise error(ShapeError, "A scale is an array.", "Give one number for each scale.")
     dtype = float_type(outputs)
 
-    def formula() -> tuple[Array, Array]:
-        y = wide(outputs, dtype)
+    def formula(y: Array) -> tuple[Array, Array]:
+        y = wide(y, dtype)
         label = _checked(labels, y)
         t = wide(label[..., None] == standard.arange(y.shape[-1]), dtype)
         if kind == "sum_squared":
@@ -90,18 +90,17 @@ def loss_and_deltas(
             deltas = where(masked[..., None], 0, (y / scale - t) * wide(deltas_scale, dtype))
         return stored(loss, dtype), stored(deltas, dtype)
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, outputs)  # type: ignore[no-any-return]
 
 
 def num_correct(outputs: Any, labels: Any) -> Array:
     """The number of rows whose argmax is the label. A masked row never counts."""
 
-    def formula() -> Array:
-        y = as_array(outputs)
+    def formula(y: Array) -> Array:
         count: Array = standard.sum(_checked(labels, y) == standard.argmax(y, axis=-1))
         return count
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, outputs)  # type: ignore[no-any-return]
 
 
 def cross_entropy(
@@ -124,8 +123,8 @@ def cross_entropy(
         raise error(ValueError, f"`reduction` is {reduction!r}.", 'Use "mean", "sum" or "none".')
     dtype = float_type(logits)
 
-    def formula() -> Array:
-        x = wide(logits, dtype)
+    def formula(x: Array) -> Array:
+        x = wide(x, dtype)
         x = standard.moveaxis(x, 1, -1) if x.ndim > 2 else x
         label, logs = _checked(labels, x, "(batch, classes, …)", ignore_index), log_softmax(x)
         losses = 0 - _at_label(logs, label)  # A masked row's is 0, and not -0.
@@ -137,4 +136,4 @@ def cross_entropy(
         count = standard.sum(label != MASKED_LABEL) if reduction == "mean" else 1
         return stored(standard.sum(losses) / wide(apply("maximum", count, 1), dtype), dtype)
 
-    return fuse(formula)  # type: ignore[no-any-return]
+    return fuse(formula, logits)  # type: ignore[no-any-return]

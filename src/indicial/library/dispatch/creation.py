@@ -88,7 +88,7 @@ def geomspace(
 def meshgrid(
     *vectors: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:
-    return tuple(xp.meshgrid(*vectors, indexing=indexing, sparse=sparse))
+    return xp.meshgrid(*vectors, indexing=indexing, sparse=sparse)
 
 
 @implements(np.diag)

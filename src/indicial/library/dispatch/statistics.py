@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indicial.frontend.array import Array
-from indicial.frontend.bodies import fuse
 from indicial.frontend.handle import as_array, reshaped
 from indicial.frontend.promotion import result_type
 from indicial.index.layout import split_axes
@@ -82,7 +81,7 @@ for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
 
 @implements(np.isin)
 def isin(a: Array, options: Array, assume_unique: bool = False, invert: bool = False) -> Array:
-    return fuse(lambda: xp.any(a[..., None] == ravel(options), axis=-1) ^ bool(invert))  # type: ignore[no-any-return]
+    return xp.isin(a, options, invert=invert)
 
 
 class _Method(NamedTuple):

@@ -169,7 +169,7 @@ def gcd(a: Array, b: Array) -> Array:
         a, b = pair
         return where(b == 0, a, b), a % b
 
-    start = tuple(xp.broadcast_arrays(a, b))
+    start = xp.broadcast_arrays(a, b)
     return abs(while_loop(lambda pair: xp.any(pair[1] != 0), step, start)[0])  # type: ignore[no-any-return]
 
 

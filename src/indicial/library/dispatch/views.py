@@ -33,7 +33,7 @@ gives_views(np.swapaxes)(xp.swapaxes)
 gives_views(np.squeeze)(xp.squeeze)
 gives_views(np.expand_dims)(xp.expand_dims)
 gives_views(np.broadcast_to)(lambda a, shape, subok=False: xp.broadcast_to(a, shape))
-gives_views(np.broadcast_arrays)(lambda *arrays, subok=False: tuple(xp.broadcast_arrays(*arrays)))
+gives_views(np.broadcast_arrays)(lambda *arrays, subok=False: xp.broadcast_arrays(*arrays))
 gives_views(np.real, np.real_if_close)(lambda a: strong(a).real)
 gives_views(np.imag)(lambda a: strong(a).imag)
 if hasattr(np, "unstack"):

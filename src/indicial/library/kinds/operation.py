@@ -44,13 +44,11 @@ def _staged(function: Callable[..., Any], types: Sequence[Type]) -> Closure:
 
 
 def _run(function: Callable[..., Any], arrays: Sequence[Any]) -> list[Array]:
-    values = list(map(value_of, arrays))
-
-    def work() -> list[Value]:
+    def work(*values: Value) -> list[Value]:
         region, captured = _staged(function, list(map(type_of, values)))
         return replay(region, [*values, *captured])
 
-    return list(map(wrap, fused(work)))
+    return list(map(wrap, fused(work, *map(value_of, arrays))))
 
 
 def _keys(projection: Projection) -> list[tuple[Any, ...]]:

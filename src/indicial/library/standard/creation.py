@@ -195,7 +195,7 @@ def triu(x: Any, /, k: int = 0) -> Array:
     return _triangle(x, k, 1)
 
 
-def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> list[Array]:
+def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
     """Coordinate arrays with an axis for each vector. "xy" swaps the first two; "ij" doesn't."""
     check_choice("indexing", indexing, ("xy", "ij"))
     places = list(range(len(arrays)))
@@ -207,4 +207,4 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> list[A
         for x, place in zip(vectors, places, strict=True)
     ]
     shape = [vectors[place].size for place in places]
-    return [copy(line if sparse else broadcast_to(line, shape)) for line in lines]
+    return tuple(copy(line if sparse else broadcast_to(line, shape)) for line in lines)

@@ -22,7 +22,7 @@ __all__ = [
     "uint64",
 ]  # fmt: skip
 
-__array_api_version__ = "2024.12"
+__array_api_version__ = "2025.12"
 
 bool = np.bool_
 int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
@@ -120,8 +120,8 @@ class __array_namespace_info__:
     def default_device(self) -> str:
         return DEVICE
 
-    def devices(self) -> list[str]:
-        return [DEVICE]
+    def devices(self) -> tuple[str, ...]:
+        return (DEVICE,)
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
         check_device(device)

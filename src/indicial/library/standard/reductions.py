@@ -1,13 +1,14 @@
 """Reductions, along an array's axes or over a function's indices."""
 
 import builtins
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from indicial.errors import error
 from indicial.frontend.array import Array
-from indicial.frontend.handle import value_of, wrap
+from indicial.frontend.handle import as_array, value_of, wrap
 from indicial.frontend.notation import Sizes, reduce_over
 from indicial.frontend.promotion import UINT64
 from indicial.ir.core import Value
@@ -22,19 +23,34 @@ __all__ = [
     "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 
+F = TypeVar("F", bound=Callable[..., Any])
 Rule = Callable[[Value, Labels], Value]
 
 
-def _reduced(
-    rule: Rule, x: Any, axis: Any, keepdims: bool, shape: Sizes, nests: bool = True
-) -> Any:
-    """Applies a rule to an array, or to a function, whose second argument is then its shape."""
-    if callable(x):
-        if keepdims or (axis is not None and shape is not None):
+def _over_indices_too(reduction: F) -> F:
+    """Given a function, a reduction's second argument is the shape, and there are no axes."""
+
+    @functools.wraps(reduction)
+    def call(x: Any, /, *args: Any, **options: Any) -> Any:
+        if not callable(x):
+            return reduction(x, *args, **options)
+        if options.get("axis") is not None or options.get("keepdims"):
             cause = "A reduction over a function's indices takes `shape`, not `axis` or `keepdims`."
-            raise error(TypeError, cause, "Make an array with `ix.build`, and reduce that.")
-        sizes = axis if shape is None else shape
-        return reduce_over(x, sizes, lambda a, axes: wrap(rule(value_of(a), axes)), nests=nests)
+            remedy = "To keep some indices, reduce inside `ix.build`, or reduce its result."
+            raise error(TypeError, cause, remedy)
+        if args:
+            return reduction(x, None, *args[1:], shape=args[0], **options)
+        return reduction(x, **options)
+
+    return cast(F, call)
+
+
+def _reduced(
+    rule: Rule, x: Any, axis: Any, keepdims: bool, shape: Sizes = None, nests: bool = True
+) -> Any:
+    """Applies a rule to an array, or to a function."""
+    if callable(x):
+        return reduce_over(x, shape, lambda a, axes: wrap(rule(value_of(a), axes)), nests=nests)
     if shape is not None:
         cause = "`shape` sizes a function's indices, but this is a reduction of an array."
         raise error(TypeError, cause, "Use `axis`.")
@@ -121,6 +137,7 @@ def _logsumexp(x: Value, axes: Labels) -> Value:
     return el.where(el.isinf(peak), peak, el.add(el.log(total), shift))
 
 
+@_over_indices_too
 def sum(
     x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, shape: Sizes = None
 ) -> Any:
@@ -128,6 +145,7 @@ def sum(
     return _reduced(_total("add", dtype), x, axis, keepdims, shape)
 
 
+@_over_indices_too
 def prod(
     x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, shape: Sizes = None
 ) -> Any:
@@ -135,6 +153,7 @@ def prod(
     return _reduced(_total("multiply", dtype), x, axis, keepdims, shape)
 
 
+@_over_indices_too
 def mean(
     x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, shape: Sizes = None
 ) -> Any:
@@ -142,6 +161,7 @@ def mean(
     return _reduced(_in_floats(_mean, dtype), x, axis, keepdims, shape)
 
 
+@_over_indices_too
 def logsumexp(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """`log(sum(exp(x)))` without overflow, along axes or over a function's indices.
 
@@ -150,11 +170,13 @@ def logsumexp(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Siz
     return _reduced(_in_floats(_logsumexp), x, axis, keepdims, shape)
 
 
+@_over_indices_too
 def max(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """The largest along axes, or over a function's indices. Ties share the derivative evenly."""
     return _reduced(_extreme("max", "maximum"), x, axis, keepdims, shape, nests=False)
 
 
+@_over_indices_too
 def min(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """The smallest along axes, or over a function's indices. Ties share the derivative evenly."""
     return _reduced(_extreme("min", "minimum"), x, axis, keepdims, shape, nests=False)
@@ -163,21 +185,25 @@ def min(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = N
 amax, amin = max, min
 
 
+@_over_indices_too
 def argmax(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """Where the first largest is. Over several axes or indices it is flat, in C order."""
     return _reduced(_extreme("argmax", "maximum"), x, axis, keepdims, shape, nests=False)
 
 
+@_over_indices_too
 def argmin(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """Where the first smallest is. Over several axes or indices it is flat, in C order."""
     return _reduced(_extreme("argmin", "minimum"), x, axis, keepdims, shape, nests=False)
 
 
+@_over_indices_too
 def any(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """Whether any is non-zero, along axes or over a function's indices."""
     return _reduced(_truth("maximum"), x, axis, keepdims, shape)
 
 
+@_over_indices_too
 def all(x: Any, /, axis: Any = None, *, keepdims: bool = False, shape: Sizes = None) -> Any:
     """Whether all are non-zero, along axes or over a function's indices."""
     return _reduced(_truth("minimum"), x, axis, keepdims, shape)
@@ -200,8 +226,7 @@ def var(
     ddof: float = 0,
 ) -> Any:
     """The sum of squared deviations from the mean, over the count less `correction` (or `ddof`)."""
-    rule = _in_floats(_variance(correction, ddof), dtype)
-    return _reduced(rule, x, axis, keepdims, None, nests=False)
+    return _reduced(_in_floats(_variance(correction, ddof), dtype), as_array(x), axis, keepdims)
 
 
 def std(
@@ -217,4 +242,4 @@ def std(
     """The square root of `var`."""
     variance = _variance(correction, ddof)
     rule = _in_floats(lambda value, axes: el.sqrt(variance(value, axes)), dtype)
-    return _reduced(rule, x, axis, keepdims, None, nests=False)
+    return _reduced(rule, as_array(x), axis, keepdims)

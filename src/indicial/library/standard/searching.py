@@ -14,7 +14,7 @@ from indicial.index.maps import IndexMap
 from indicial.ir.core import Value, concrete
 from indicial.ir.types import FLOAT64, INT64, is_float
 from indicial.library.standard.arguments import check_choice, with_size
-from indicial.library.standard.creation import copy, zeros
+from indicial.library.standard.creation import copy, full, zeros
 from indicial.library.standard.dtypes import astype
 from indicial.library.standard.elementwise import clip, isnan
 from indicial.library.standard.joining import concat
@@ -23,7 +23,7 @@ from indicial.primitives import elementwise as el
 from indicial.primitives import indexing, sorting
 from indicial.primitives.checks import check
 
-__all__ = ["argsort", "interp", "searchsorted", "sort", "take", "take_along_axis", "where"]
+__all__ = ["argsort", "interp", "isin", "searchsorted", "sort", "take", "take_along_axis", "where"]
 
 
 def bounded(index: Array, size: int, mode: str, what: str) -> Array:
@@ -117,6 +117,17 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
         passed = _precedes(last, sought) if side == "left" else ~_precedes(sought, last)
         found = where(passed & (further <= table.size), further, found)
     return found
+
+
+def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
+    """Whether each element of `x1` is among those of `x2`, or with `invert` is not."""
+    array, table = as_array(x1), sort(x2, axis=None)
+    if not table.size:
+        return full(array.shape, bool(invert))
+    # A uint64 meets a signed integer in float64, where the search would lose digits.
+    is_mixed = {array.dtype.kind, table.dtype.kind} == {"i", "u"}
+    places = searchsorted(table, astype(array, table.dtype) if is_mixed else array)
+    return (take(table, places, mode="clip") == array) ^ bool(invert)
 
 
 def interp(

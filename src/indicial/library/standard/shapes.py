@@ -145,11 +145,11 @@ def broadcast_to(x: Any, /, shape: Any) -> Array:
     return viewed(array, maps.broadcast(array.shape, shape))
 
 
-def broadcast_arrays(*arrays: Any) -> list[Array]:
+def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
     """Views of the arrays, broadcast to one shape."""
     parts = [as_array(x) for x in arrays]
     shape = promotion.broadcast_shapes(*(x.shape for x in parts))
-    return [broadcast_to(x, shape) for x in parts]
+    return tuple(broadcast_to(x, shape) for x in parts)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
