@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indicial.backends.cpu.runtime import get_num_threads, set_num_threads
+from indicial.backends.cpu.runtime import get_num_threads, machine, set_num_threads
 from indicial.errors import ShapeError, TraceError, error
 from indicial.frontend import derivatives
 from indicial.frontend.bodies import Leaves
@@ -142,14 +142,14 @@ def _share_cores(comm: Any) -> None:
     """Lowers the default number of threads to this rank's part of the cores that it may use."""
     if comm.Get_attr(_shared_marker()):
         return
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1)
+    cores, default = machine.allowed_cores(), machine.usable_cores()
     host = comm.Split_type(_mpi().COMM_TYPE_SHARED)
     users = Counter(core for theirs in host.allgather(cores) for core in theirs)
     host.Free()
     comm.Set_attr(_shared_marker(), True)
-    if not os.environ.get("INDICIAL_NUM_THREADS") and get_num_threads() == len(cores):
-        set_num_threads(max(int(sum(Fraction(1, users[core]) for core in cores)), 1))
+    if not os.environ.get("INDICIAL_NUM_THREADS") and get_num_threads() == default:
+        share = sum(Fraction(1, users[core]) for core in cores) / len(cores)
+        set_num_threads(max(int(share * default), 1))
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from indicial.backends.cpu.runtime import (
     compile_object,
     get_num_threads,
     host,
+    machine,
     set_num_threads,
     threads,
 )
@@ -114,8 +115,34 @@ def unset(monkeypatch):
 
 
 @linux_only
-def test_the_default_is_the_usable_cores():
-    assert get_num_threads() == len(os.sched_getaffinity(0))
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "6400000 100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_the_default_is_the_cores_that_affinity_and_quota_allow(
+    monkeypatch, tmp_path, files, cores
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
+    monkeypatch.setattr(machine, "CONTROL_GROUP", tmp_path)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    assert get_num_threads() == cores
+
+
+def test_a_container_bounds_the_memory_of_a_call(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "CONTROL_GROUP", tmp_path)
+    (tmp_path / "memory.max").write_text("max\n")
+    assert machine.usable_bytes() == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    (tmp_path / "memory.max").write_text("1048576\n")
+    assert machine.usable_bytes() == 1 << 20
 
 
 def test_the_setting_outranks_the_environment(monkeypatch):

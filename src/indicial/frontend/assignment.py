@@ -10,7 +10,7 @@ import numpy as np
 from indicial.errors import ShapeError, TraceError, error
 from indicial.frontend import keys
 from indicial.frontend.bodies import fused, run_body
-from indicial.frontend.deferred import Free, Index, is_deferred, mentions, settle
+from indicial.frontend.deferred import Free, declare, is_deferred, mentions, settle
 from indicial.frontend.handle import (
     Handle,
     View,
@@ -26,6 +26,7 @@ from indicial.frontend.handle import (
 from indicial.frontend.notation import Sizes, static_sizes
 from indicial.frontend.promotion import apply, broadcast_shapes, converted, result_type, where
 from indicial.frontend.scope import Cell
+from indicial.frontend.transformed import require_function
 from indicial.index import maps
 from indicial.index.maps import Shape
 from indicial.ir.core import Value, concrete
@@ -44,12 +45,13 @@ class Place(NamedTuple):
 
     array: Handle
     view: View
+    key: Any = None
 
 
 class Pending(NamedTuple):
     """The role of `array[key] += value`, until Python assigns it to `array[key]`."""
 
-    array: Handle
+    place: Place
     operation: str
     value: Any
 
@@ -60,12 +62,15 @@ def indices(names: str, shape: Sizes = None) -> Any:
     Names are separated by spaces or commas, and one name gives one index rather than a tuple.
     Sizes that `shape` doesn't give are inferred for each statement.
     """
+    if not isinstance(names, str):
+        cause = f"`indices` takes names, not {names!r}."
+        raise error(TypeError, cause, 'Write `ix.indices("i j")`. For a grid, use `np.indices`.')
     listed = names.replace(",", " ").split()
     sizes: list[int | None] = [None] * len(listed) if shape is None else static_sizes(shape)
     if len(sizes) != len(listed) or not listed:
         cause = f"There are {len(listed)} names in {names!r}, and `shape` is {shape}."
         raise error(ShapeError, cause, "Give one size for each name, with None for those to infer.")
-    made = [make(Cell(Free(i), None), None, True, i) for i in map(Index, listed, sizes)]
+    made = [make(Cell(Free(i), None), None, True, i) for i in declare(listed, sizes)]
     return made[0] if len(made) == 1 else tuple(made)
 
 
@@ -76,7 +81,7 @@ def read(array: Handle, key: Any) -> "Array":
     else:
         source = make(array._cell)  # The base itself, so that the whole view isn't read first.
         result = wrap(indexing.gather(value_of(source), *view.of(array._view)))
-    result._role = Place(array, view)
+    result._role = Place(array, view, key)
     return result
 
 
@@ -97,7 +102,7 @@ def update(array: "Array", operation: str, other: Any) -> "Array":
     """`array += other`, and the like."""
     if isinstance(array._role, Place) and (_is_free(array) or _is_free(other)):
         result = apply(operation, array, other)
-        result._role = Pending(array._role.array, operation, other)
+        result._role = Pending(array._role, operation, other)
         return result
     result = apply(operation, array, other, keep_weak=True)
     if not array.shape or _is_free(array):
@@ -136,7 +141,7 @@ def assign(array: Handle, key: Any, value: Any) -> None:
         _assign_under_mask(array, items, value)
         return
     view, role = keys.select(array, key).view, getattr(value, "_role", None)
-    if isinstance(role, Pending) and role.array is array:
+    if isinstance(role, Pending) and role.place.array is array and role.place.key is key:
         _statement(array, view, role.operation, role.value)
     elif _is_free(value) or any(map(is_deferred, view.operands)):
         _statement(array, view, "set", value)
@@ -173,8 +178,9 @@ def _assign_under_mask(array: Handle, items: list[Any], value: Any) -> None:
 
 
 def accumulate(target: Handle, function: Callable[..., Any], value: Any) -> None:
+    require_function(function, "The first argument of `accumulate`", "Pass one of two values.")
     place = target._role if isinstance(target._role, Place) else None
-    array, view = place or (target, View(maps.identity(target.shape)))
+    array, view, _ = place or Place(target, View(maps.identity(target.shape)))
     if _is_free(array):
         cause = "`accumulate` is called on an expression, which can't be assigned to."
         raise error(TraceError, cause, "Call it on an indexed array: `out[i].accumulate(f, v)`.")

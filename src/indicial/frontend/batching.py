@@ -1,6 +1,5 @@
 """`vmap` and `checkpoint`: a function as the body of a `build`, and of a call."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from indicial.frontend.derivatives import passed
 from indicial.frontend.handle import exported, value_of, wrap
 from indicial.frontend.notation import static_size
 from indicial.frontend.scope import entered
+from indicial.frontend.transformed import transform
 from indicial.ir.builder import stage
 from indicial.ir.core import Region, Value, bind, pick
 from indicial.primitives import indexing
@@ -25,6 +25,8 @@ from indicial.transforms.analysis import dependent_outputs
 def _axes_for(axes: Any, tree: Any, name: str) -> list[int | None]:
     """An axis for each leaf of `tree`, of which `axes` is a prefix."""
     prefix, structure = trees.flatten(axes, none_is_leaf=True)
+    if not all(axis is None or hasattr(axis, "__index__") for axis in prefix):
+        raise error(TypeError, f"`{name}` is {axes!r}.", "Give an int or None for each value.")
     try:
         subtrees = structure.flatten_up_to(tree)
     except ValueError:
@@ -41,6 +43,7 @@ def _checked_axis(axis: int, rank: int, name: str) -> int:
     return axis % rank
 
 
+@transform
 def vmap(
     fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
 ) -> Callable[..., Any]:
@@ -82,7 +85,7 @@ def vmap(
         results = fused(work)
         return found[0].around([exported(x) for x in results])
 
-    return functools.update_wrapper(mapped, fun, updated=())
+    return mapped
 
 
 def _check_unmapped(body: Region, places: list[int | None]) -> None:
@@ -100,6 +103,7 @@ def _moved(x: Value, axis: int | None) -> Value:
     return indexing.permute(x, order)
 
 
+@transform
 def checkpoint(
     fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: Any = ()
 ) -> Callable[..., Any]:
@@ -120,4 +124,4 @@ def checkpoint(
         results = fused(work, kept=prevent_cse)
         return found[0].around([exported(x) for x in results])
 
-    return functools.update_wrapper(recomputed, fun, updated=())
+    return recomputed

@@ -13,7 +13,19 @@ from indicial.frontend.handle import is_array_like, is_weak, value_of, wrap
 from indicial.frontend.scope import current, entered
 from indicial.ir.builder import Builder
 from indicial.ir.core import Value, bind, state, type_of
+from indicial.ir.types import Type
 from indicial.primitives.control import call
+
+
+class Described(Type):
+    """A type as messages spell it."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return f"{self.dtype} of shape {self.shape}"
+
+    __repr__ = __str__
 
 
 class Leaves:
@@ -38,6 +50,9 @@ class Leaves:
         remaining = iter(arrays)
         pairs = zip(self.leaves, self.is_array, strict=True)
         return self.structure.unflatten(next(remaining) if a else leaf for leaf, a in pairs)
+
+    def described(self) -> str:
+        return str(self.around([Described(*type_of(x)) for x in self.values]))
 
     def wrapped(self, values: Sequence[Value], weak: Sequence[bool] | None = None) -> Any:
         return self.around(list(map(wrap, values, weak or [False] * len(values))))

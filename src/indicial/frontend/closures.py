@@ -67,6 +67,10 @@ class _Wrapper:
             keywords = {name: self.wrap(value, {}) for name, value in x.keywords.items()}
             args = [self.wrap(value, {}) for value in x.args]
             return functools.partial(self.wrap(x.func, None), *args, **keywords)
+        elif module is None and isinstance(
+            method := inspect.getattr_static(type(x), "__call__", None), FunctionType
+        ):
+            return MethodType(self.wrap(method, None), x)
         return x
 
     def _copy(self, function: FunctionType, real: dict[str, Any]) -> FunctionType:

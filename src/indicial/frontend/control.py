@@ -8,12 +8,13 @@ import numpy as np
 
 from indicial.errors import ShapeError, error
 from indicial.frontend import trees
-from indicial.frontend.bodies import Leaves, fuse, run_body
+from indicial.frontend.bodies import Described, Leaves, fuse, run_body
 from indicial.frontend.closures import call_wrapped
 from indicial.frontend.handle import alias, as_array, is_array_like, value_of, wrap
 from indicial.frontend.keys import integer_value
 from indicial.frontend.notation import static_size
 from indicial.frontend.promotion import converted, result_type
+from indicial.frontend.transformed import require_function
 from indicial.ir.builder import stage
 from indicial.ir.core import Closure, Value, replay, type_of
 from indicial.ir.types import BOOL, INT64, DType
@@ -43,7 +44,7 @@ def _trace(function: Callable[..., Leaves], inputs: Sequence[Any]) -> tuple[Clos
 def _common_dtypes(a: Leaves, b: Leaves, names: tuple[str, str], remedy: str) -> list[DType]:
     """The dtypes on which two trees agree, where a weak value gives way."""
     if a.structure != b.structure:
-        shown = [x.around([_Shown(type_of(v)) for v in x.values]) for x in (a, b)]
+        shown = a.described(), b.described()
         cause = f"{names[0]} has the structure {shown[0]}, but {names[1]} has {shown[1]}."
         raise error(ShapeError, cause, remedy)
     dtypes = []
@@ -57,17 +58,10 @@ def _common_dtypes(a: Leaves, b: Leaves, names: tuple[str, str], remedy: str) ->
         changed = any(v.dtype != dtypes[-1] and not w for v, w in zip((x, y), weak, strict=True))
         if x.shape != y.shape or changed:
             place = f" at `{path.codify('')}`" if path else ""
-            ours, theirs = _Shown(type_of(x)), _Shown(type_of(y))
+            ours, theirs = Described(*type_of(x)), Described(*type_of(y))
             cause = f"{names[0]}{place} is {ours}, but {names[1]} is {theirs}."
             raise error(ShapeError, cause, remedy)
     return dtypes
-
-
-class _Shown(tuple[Any, ...]):
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return f"{self[0]} of shape {self[1]}"
 
 
 def _as(values: Sequence[Value], weak: Sequence[bool], dtypes: Sequence[DType]) -> list[Value]:
@@ -87,6 +81,9 @@ def cond(
 
     The branch that isn't taken neither raises nor hangs, nor affects a derivative.
     """
+    for branch in (if_true, if_false):
+        remedy = "Write it as `lambda: …`, or choose between values with `ix.where`."
+        require_function(branch, "A branch of `cond`", remedy)
 
     def arguments() -> Any:
         return trees.map_leaves(lambda x: alias(x) if is_array_like(x) else x, operands)
@@ -201,7 +198,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     """Runs `carry = body(i, carry)` for each `i` in `range(lower, upper)`, which may be traced."""
     for bound in map(as_array, (lower, upper)):
         if bound.shape or bound.dtype.kind not in "iu":
-            cause = f"A bound of `fori_loop` is {_Shown((bound.dtype, bound.shape))}."
+            cause = f"A bound of `fori_loop` is {Described(bound.dtype, bound.shape)}."
             raise error(TypeError, cause, "Use integer scalars.")
 
     def work() -> Any:

@@ -21,6 +21,7 @@ from indicial.frontend.derivatives import passed
 from indicial.frontend.handle import exported, wrap
 from indicial.frontend.promotion import converted
 from indicial.frontend.scope import entered
+from indicial.frontend.transformed import argument_numbers
 from indicial.ir.builder import Builder, stage, stage_closed
 from indicial.ir.core import (
     Region,
@@ -48,11 +49,14 @@ class _Call:
     def __init__(self, args: Sequence[Any], fixed: Sequence[int]) -> None:
         self.args, self.fixed = args, sorted(k % len(args) for k in fixed)
         self.varied = [k for k in range(len(args)) if k not in self.fixed]
-        self.tree = Leaves(tuple(args[k] for k in self.varied))
+        self.tree = Leaves(varied := tuple(args[k] for k in self.varied))
+        given = pick(trees.flatten(varied)[0], self.tree.is_array)
+        self.static = {k: x for k, x in enumerate(given) if type(x) in (bool, int)}
         self.floats = tuple(is_float(x.dtype) for x in self.tree.values)
 
     def primals(self, values: Sequence[Value]) -> tuple[Any, ...]:
-        return self.tree.wrapped(values, self.tree.weak)  # type: ignore[no-any-return]
+        arrays = enumerate(map(wrap, values, self.tree.weak))
+        return self.tree.around([self.static.get(k, x) for k, x in arrays])  # type: ignore[no-any-return]
 
     def constants(self) -> list[Any]:
         return [passed(self.args[k]) for k in self.fixed]
@@ -107,7 +111,7 @@ def _captures_error() -> TraceError:
 class _Custom(ABC):
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, fun, updated=())
-        self._fun, self._fixed = fun, tuple(nondiff_argnums)
+        self._fun, self._fixed = fun, argument_numbers(nondiff_argnums)
 
     @abstractmethod
     def _rule(
@@ -119,16 +123,20 @@ class _Custom(ABC):
         return self if instance is None else functools.partial(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        bound = inspect.signature(self._fun).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs:
-            cause = "A function with a custom derivative has keyword-only parameters."
-            raise error(
-                TypeError, cause, "Make them positional, and list them in `nondiff_argnums`."
-            )
-        call = _Call(bound.args, self._fixed)
+        call = _Call(self._by_position(args, kwargs), self._fixed)
         results, values = self._direct(call) if state.staging is None else self._recorded(call)
         return results.around([exported(x) for x in values])
+
+    def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The arguments as the rules take them, with the defaults of a Python function."""
+        if not kwargs and (isinstance(self._fun, np.ufunc) or inspect.isbuiltin(self._fun)):
+            return args
+        bound = inspect.signature(self._fun).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if names := sorted(kwargs.keys() & bound.kwargs):
+            cause = f"A function with a custom derivative is given the keyword-only `{names[0]}`."
+            raise error(TypeError, cause, "Make it positional, and list it in `nondiff_argnums`.")
+        return bound.args
 
     def _value(self, call: _Call, values: Sequence[Value], kind: Any) -> Leaves:
         with entered(kind):
@@ -305,7 +313,7 @@ class custom_vjp(_Custom):
                 shares = call_wrapped(bwd, *call.constants(), *args)
                 shares = tuple(shares) if isinstance(shares, list) else shares
                 values = _tangents_like(shares, call.tree, inputs, "The rule's cotangents")
-            return _silenced(values, cotangents)
+            return [_silenced(x, cotangents) for x in values]
 
         saved, count = residuals.values, len(residuals.values)
         if state.staging is not None:  # What the rule captures must become residuals.
@@ -324,9 +332,16 @@ def _replayed(
     return replay(region, [*saved[:count], *cotangents, *saved[count:]])
 
 
-def _silenced(shares: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
-    """In a branch that isn't taken the cotangent is 0, and the rule's 0·∞ must not become NaN."""
-    heard = (reduce_all(el.not_equal(c, 0), "maximum") for c in cotangents)
+def _silenced(share: Value, cotangents: Sequence[Value]) -> Value:
+    """In a branch that isn't taken the cotangent is 0, and the rule's 0·∞ must not become NaN.
+
+    A share with the cotangents' shape is taken element by element, as `where` chooses. It is left
+    as it is if a NaN stands beside a cotangent that isn't 0, since that may have spread.
+    """
+    heard = [el.not_equal(c, 0) for c in cotangents]
+    if any(c.shape != share.shape for c in cotangents):
+        heard = [reduce_all(x, "maximum") for x in heard]
     nothing: Value = np.array(False)
-    silent = el.invert(functools.reduce(el.bitwise_or, heard, nothing))
-    return [el.where(el.bitwise_and(silent, el.isnan(x)), 0, x) for x in shares]
+    is_nan = el.isnan(share)
+    caused = el.bitwise_and(is_nan, functools.reduce(el.bitwise_or, heard, nothing))
+    return el.where(el.bitwise_and(is_nan, el.invert(reduce_all(caused, "maximum"))), 0, share)

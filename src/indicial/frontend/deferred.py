@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from indicial.errors import Location, ShapeError, error, user_frame, user_location
+from indicial.ir.builder import snapshot
 from indicial.ir.core import (
     Node,
     Params,
@@ -43,6 +46,8 @@ class Index:
 
     name: str
     size: int | None
+    before: Sequence[int | None] = ()  # The sizes that were given beside its own.
+    after: Sequence[int | None] = ()
     uses: list[Use] = field(default_factory=list)
     order: int = field(default_factory=itertools.count().__next__)
 
@@ -61,15 +66,21 @@ class Index:
         for other in uses:
             if other.size != first.size:
                 shorter = min(first.size, other.size)
+                sizes = (*self.before, shorter, *self.after)
+                shape = sizes if len(sizes) > 1 else shorter
                 elsewhere = f"\n{first.location}" * (first.location != other.location)
                 raise error(
                     ShapeError,
                     f"Index `{self.name}` has two sizes: {first}, and {other}.{elsewhere}",
                     "If the axes are unrelated, give each its own index. "
-                    f"To use only the first {shorter} entries of both, pass shape={shorter}.",
+                    f"To use only the first {shorter} entries of both, pass shape={shape}.",
                     other.location,
                 )
         return first.size
+
+
+def declare(names: Sequence[str], sizes: Sequence[int | None]) -> list[Index]:
+    return [Index(names[k], size, sizes[:k], sizes[k + 1 :]) for k, size in enumerate(sizes)]
 
 
 class _Deferring(Trace):
@@ -81,6 +92,8 @@ class _Deferring(Trace):
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         types = primitive.infer([type_of(x) for x in args], **params)
         outputs = tuple(Var(self, type_) for type_ in types)
+        # An array may be assigned to before the statement runs, as in `a[i], b[i] = b[i], a[i]`.
+        args = [snapshot(x) if isinstance(x, np.ndarray) else x for x in args]
         node = Node(primitive, tuple(args), params, outputs, user_location(state.label))  # type: ignore[arg-type]
         for output in outputs:
             output.node = node

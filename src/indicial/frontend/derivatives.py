@@ -16,12 +16,14 @@ from indicial.frontend.handle import (
     alias,
     exported,
     is_array_like,
+    is_only_dlpack,
     is_weak,
     value_of,
     wrap,
 )
 from indicial.frontend.promotion import converted
 from indicial.frontend.scope import entered
+from indicial.frontend.transformed import argument_numbers, transform
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.ir.builder import snapshot
@@ -40,12 +42,20 @@ ArgNums = int | Sequence[int]
 
 
 def passed(tree: Any) -> Any:
-    """A transform's argument: its arrays become the function's own, and Python numbers stay."""
-    return trees.map_leaves(lambda x: alias(x) if _has_storage(x) else x, tree)
+    """A transform's argument: its arrays become the function's own, and all else stays as it is."""
+    leaves, structure = trees.flatten(tree)
+    if not any(map(_has_storage, leaves)):
+        return tree
+    return structure.unflatten(alias(x) if _has_storage(x) else x for x in leaves)
 
 
 def _has_storage(x: Any) -> bool:
-    return is_array_like(x) and type(x) not in (bool, int, float)
+    """Whether it is an array of numbers, rather than a scalar, an array of labels or a table."""
+    if isinstance(x, np.generic) or not is_array_like(x):
+        return False
+    return (
+        getattr(x.dtype, "kind", "f") not in "OSTUMm" if hasattr(x, "dtype") else is_only_dlpack(x)
+    )
 
 
 class _Problem:
@@ -53,21 +63,25 @@ class _Problem:
 
     def __init__(self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
         self.function, self.has_aux = function, has_aux
-        self.leaves, self.structure = trees.flatten(tuple(primals))
-        self.floats = [is_array_like(x) and is_float(value_of(x).dtype) for x in self.leaves]
-        values = map(value_of, pick(self.leaves, self.floats))
+        leaves, self.structure = trees.flatten(tuple(primals))
+        self.floats = [is_array_like(x) and is_float(value_of(x).dtype) for x in leaves]
+        self.others = [None if varies else x for x, varies in zip(leaves, self.floats, strict=True)]
+        self.weak = list(map(is_weak, pick(leaves, self.floats)))
+        values = map(value_of, pick(leaves, self.floats))
         self.values = [snapshot(x) if isinstance(x, np.ndarray) else x for x in values]
 
     def __call__(self, values: list[Value]) -> list[Value]:
         """The results, then the auxiliary ones."""
         with entered("derivative"):
-            pairs = zip(self.leaves, spread(values, self.floats), strict=True)
-            leaves = [passed(x) if v is None else wrap(v, is_weak(x)) for x, v in pairs]
+            pairs = zip(self.others, spread(map(wrap, values, self.weak), self.floats), strict=True)
+            leaves = [passed(other) if array is None else array for other, array in pairs]
             result = call_wrapped(self.function, *self.structure.unflatten(leaves))
             if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 remedy = "Return `(value, aux)`, or drop `has_aux`."
                 raise error(TypeError, "With `has_aux`, the function must return a pair.", remedy)
             result, aux = result if self.has_aux else (result, None)
+            if type(result) is int and values:  # As from `x if x > 0 else 0`.
+                result = float(result)
             self.outputs, self.aux = Leaves(result, "The result to differentiate"), Leaves(aux)
         if any(map(is_deferred, self.values + self.outputs.values)):
             raise error(
@@ -163,7 +177,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
 def _partial(
     fun: Callable[..., Any], argnums: ArgNums, args: Sequence[Any], kwargs: Any, has_aux: bool
 ) -> _Problem:
-    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    chosen = argument_numbers(argnums)
     inside = all(-len(args) <= k < len(args) for k in chosen)
     if not inside or len({k % len(args) for k in chosen}) < len(chosen):
         cause = f"`argnums` is {argnums}, and the call has {len(args)} positional arguments."
@@ -179,48 +193,48 @@ def _partial(
     return _Problem(function, [args[k] for k in chosen], has_aux)
 
 
-def _like(fun: Callable[..., Any], new: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.update_wrapper(new, fun, updated=())
-
-
+@transform
 def value_and_grad(
     fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """A function that returns `fun`'s scalar value and its gradient, by reverse mode."""
+    return functools.partial(_value_and_gradients, fun, argnums, has_aux)
 
-    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        linearised = _Linearised(_partial(fun, argnums, args, kwargs, has_aux))
-        types = linearised.outputs
-        is_scalar = linearised.problem.outputs.structure.is_leaf() and not types[0].shape
-        if not (is_scalar and is_float(types[0].dtype)):
-            shown = linearised.problem.outputs.around([str(type_) for type_ in types])
-            raise error(
-                TypeError,
-                f"A gradient needs a function that returns one float scalar, not {shown}.",
-                "Sum the result, return other values with `has_aux=True`, or use `ix.jacrev`.",
-            )
-        gradients = linearised.gradients([np.ones((), widened(types[0].dtype))])
-        value, aux = linearised.problem.results(linearised.values)
-        return (value, aux) if has_aux else value, _chosen(gradients, argnums)
 
-    return _like(fun, both)
+def _value_and_gradients(
+    fun: Callable[..., Any], argnums: ArgNums, has_aux: bool, /, *args: Any, **kwargs: Any
+) -> tuple[Any, Any]:
+    linearised = _Linearised(_partial(fun, argnums, args, kwargs, has_aux))
+    types = linearised.outputs
+    is_scalar = linearised.problem.outputs.structure.is_leaf() and not types[0].shape
+    if not (is_scalar and is_float(types[0].dtype)):
+        shown = linearised.problem.outputs.described()
+        remedy = "Sum the result, return other values with `has_aux=True`, or use `ix.jacrev`."
+        raise error(
+            TypeError,
+            f"A gradient needs a function that returns one float scalar, not {shown}.",
+            remedy if linearised.inputs else "Pass floats to differentiate: 3.0 and not 3.",
+        )
+    gradients = linearised.gradients([np.ones((), widened(types[0].dtype))])
+    value, aux = linearised.problem.results(linearised.values)
+    return (value, aux) if has_aux else value, _chosen(gradients, argnums)
 
 
 def _chosen(gradients: Any, argnums: ArgNums) -> Any:
-    return gradients[0] if isinstance(argnums, int) else gradients
+    return gradients if hasattr(argnums, "__iter__") else gradients[0]
 
 
+@transform
 def grad(
     fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """A function that returns the gradient of `fun`'s scalar value. Other leaves get None."""
-    both = value_and_grad(fun, argnums, has_aux)
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, gradients = both(*args, **kwargs)
+        value, gradients = _value_and_gradients(fun, argnums, has_aux, *args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
-    return _like(fun, gradient)
+    return gradient
 
 
 def _over_basis(types: Sequence[Type], apply: Callable[..., list[Value]]) -> list[list[Value]]:
@@ -263,7 +277,7 @@ def _jacobian(
         tree = problem.outputs.around(spread(arrays, _float_outputs(problem)))
         return (tree, problem.results(values)[1]) if has_aux else tree
 
-    return _like(fun, jacobian)
+    return jacobian
 
 
 def _float_outputs(problem: _Problem) -> list[bool]:
@@ -302,6 +316,7 @@ def _forward_blocks(problem: _Problem) -> tuple[list[Value], list[list[Value]]]:
     ]
 
 
+@transform
 def jacfwd(
     fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -309,6 +324,7 @@ def jacfwd(
     return _jacobian(fun, argnums, has_aux, _forward_blocks)
 
 
+@transform
 def jacrev(
     fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -316,19 +332,20 @@ def jacrev(
     return _jacobian(fun, argnums, has_aux, _reverse_blocks)
 
 
+@transform
 def hessian(
     fun: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """The second derivatives: forward over reverse mode, or reverse twice past a `custom_vjp`."""
-    first = jacrev(fun, argnums, has_aux)
 
     def second(*args: Any, **kwargs: Any) -> Any:
+        first = jacrev(fun, argnums, has_aux)
         try:
             return jacfwd(first, argnums, has_aux)(*args, **kwargs)
         except ForwardModeError:
             return jacrev(first, argnums, has_aux)(*args, **kwargs)
 
-    return _like(fun, second)
+    return second
 
 
 def stop_gradient(x: Any) -> Any:

@@ -10,9 +10,10 @@ from indicial.errors import Location, ShapeError, TraceError, error
 from indicial.frontend import trees
 from indicial.frontend.bodies import fuse, run_body
 from indicial.frontend.closures import call_wrapped
-from indicial.frontend.deferred import Index
+from indicial.frontend.deferred import Index, declare
 from indicial.frontend.handle import as_array, is_traced, value_of, wrap
 from indicial.frontend.keys import integer_value
+from indicial.frontend.transformed import require_function
 from indicial.index import maps
 from indicial.index.maps import IndexMap, Shape
 from indicial.ir.builder import Builder
@@ -54,9 +55,7 @@ def static_sizes(shape: Any) -> list[int | None]:
 
 
 def _indices(fn: Callable[..., Any], shape: Sizes) -> list[Index]:
-    if not callable(fn):
-        cause = f"Index notation needs a function of the indices, not a {type(fn).__name__}."
-        raise error(TypeError, cause, "Write it as `lambda i, j: …`.")
+    require_function(fn, "An element's formula", "Write it as `lambda i, j: …`.")
     parameters = inspect.signature(fn).parameters.values()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     required = sum(p.default is p.empty for p in positional)
@@ -73,7 +72,7 @@ def _indices(fn: Callable[..., Any], shape: Sizes) -> list[Index]:
     names = [p.name for p in positional] + [
         f"index {k}" for k in range(len(positional), len(sizes))
     ]
-    return list(map(Index, names, sizes))
+    return declare(names, sizes)
 
 
 def _definition(fn: Callable[..., Any]) -> Location | None:
@@ -120,7 +119,7 @@ def reduce_over(fn: Callable[..., Any], shape: Sizes, reducer: Reducer, *, nests
     """Applies `reducer(array, axes)` to the index axes of each leaf of `build(fn, shape)`.
 
     One that `nests` may be applied to its own partial results. That keeps memory bounded when the
-    body holds a loop, which the scheduler can't fuse through.
+    body holds a loop or a branch, which the scheduler can't fuse through.
     """
 
     def work() -> Any:
@@ -143,7 +142,7 @@ def reduce_over(fn: Callable[..., Any], shape: Sizes, reducer: Reducer, *, nests
 
 
 def _is_opaque(primitive: Any) -> bool:
-    return primitive in (control.loop, control.call) or isinstance(primitive, Routine)
+    return primitive in (control.loop, control.cond, control.call) or isinstance(primitive, Routine)
 
 
 def gather(a: Any, fn: Callable[..., Any], shape: Sizes) -> "Array":
@@ -151,7 +150,8 @@ def gather(a: Any, fn: Callable[..., Any], shape: Sizes) -> "Array":
     source, indices = as_array(a), _indices(fn, shape)
 
     def element(*at: Any) -> Any:
-        return source.get(call_wrapped(fn, *at))
+        place = call_wrapped(fn, *at)
+        return source.get(tuple(place) if isinstance(place, list) else place)
 
     return build(element, [index.size for index in indices])  # type: ignore[no-any-return]
 

@@ -11,6 +11,12 @@ from indicial.ir.core import Value, setting
 
 Kind = Literal["body", "jit", "derivative"]
 
+_TOO_DEEP = (
+    "Each nested body or transform takes up to 20 frames of Python's stack. If the depth is meant, "
+    "raise it with `sys.setrecursionlimit`. A recursion can't end on a traced value, because both "
+    "branches of `ix.cond` are traced: use `ix.while_loop`."
+)
+
 
 @dataclass(eq=False)
 class Scope:
@@ -33,6 +39,10 @@ def entered(kind: Kind) -> Iterator[None]:
     try:
         with setting(location=None):
             yield
+    except RecursionError as failure:
+        if kind != "derivative" and (scope.parent is None or scope.parent.kind == "derivative"):
+            failure.add_note(_TOO_DEEP)
+        raise
     finally:
         current.scope, scope.ended = scope.parent, True
         for cell, value in scope.borrowed.items():

@@ -8,10 +8,10 @@ address. If it can't, it fails the call and returns null. Threads may use differ
 """
 
 import mmap
-import os
 
 from indicial.backends.cpu.assembly import Module
 from indicial.backends.cpu.runtime import frame as frames
+from indicial.backends.cpu.runtime.machine import usable_bytes
 from indicial.backends.cpu.runtime.routine import (
     FALSE,
     INTEGER,
@@ -30,7 +30,7 @@ RETAINED_BYTES = 512 << 20
 ARENA_ALIGNMENT = 64
 
 # An overcommitting system would grant more, and then kill the process that used it.
-MAX_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+MAX_BYTES = usable_bytes()
 MAX_BYTES_VARIABLE = "ix_max_bytes"
 
 _TABLE_SLOTS = 8

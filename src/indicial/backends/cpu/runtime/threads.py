@@ -3,6 +3,8 @@
 import operator
 import os
 
+from indicial.backends.cpu.runtime.machine import usable_cores
+
 MAX_THREADS = 1024
 
 _threads: int | None = None
@@ -16,7 +18,7 @@ def get_num_threads() -> int:
     """
     global _threads
     if _threads is None:
-        _threads = _from_environment() or min(_usable_cores(), MAX_THREADS)
+        _threads = _from_environment() or min(usable_cores(), MAX_THREADS)
     return _threads
 
 
@@ -40,9 +42,3 @@ def _from_environment() -> int | None:
             f"or unset it to use every core."
         )
     return int(text)
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
