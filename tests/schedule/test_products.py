@@ -13,6 +13,7 @@ from schedule.compiling import Built, close, numbers, on_each_machine
     [
         ("ik,kj->ij", (6, 6), (6, 6)),
         ("ik,kj->ij", (37, 1100), (1100, 41)),
+        ("ki,kj->ij", (5003, 7), (5003, 9)),
         ("ik,jk->ij", (301, 19), (70, 19)),
         ("ki,kj->ji", (700, 9), (700, 130)),
         ("bik,bkj->ibj", (3, 50, 10), (3, 10, 10)),

@@ -24,7 +24,7 @@ def low_thresholds(monkeypatch):
     monkeypatch.setattr(fusion, "TILED_BYTES", 4000)
     monkeypatch.setattr(nests, "TILE_BYTES", 8000)
     monkeypatch.setattr(recompute, "MEGABYTE", 500)
-    monkeypatch.setattr(storage, "CACHED_BYTES", 500)
+    monkeypatch.setattr(storage, "REREAD_BYTES", 500)
     monkeypatch.setattr(lower, "REORDERING_ROWS", 30)
 
 

@@ -16,6 +16,7 @@ from indicial.schedule.statements import Slicing, Statement
 
 Piece: TypeAlias = Statement | Item
 SHORT_AXIS = 8  # Goes inside any axis that is twice as long.
+CACHED_BYTES = 1 << 19  # A larger buffer misses the cache when it is read across its grain.
 TILED_BYTES = 1 << 20  # Matrix products are tiled only to keep a larger buffer out of memory.
 
 
@@ -217,7 +218,9 @@ class Graph:
                 buffer = access.buffer
                 kept = buffer not in self.temporaries or self.users[buffer] & ~inside
                 if kept and _is_finest(statement, access, axis):
-                    score -= min(buffer.nbytes, statement.size * buffer.dtype.itemsize) / 2
+                    size = min(buffer.nbytes, statement.size * buffer.dtype.itemsize)
+                    weight = 0.5 if size <= CACHED_BYTES else 1.5
+                    score -= size * (weight if isinstance(access, Store) else 1.1 * weight)
         return score, largest
 
     def _merge(self, members: dict[int, int]) -> None:

@@ -15,6 +15,7 @@ from indicial.ir.types import is_float
 from indicial.primitives.reduction import neutral
 from indicial.schedule import statements
 from indicial.schedule.accumulators import lane_sums
+from indicial.schedule.fusion import CACHED_BYTES
 from indicial.schedule.loops import (
     Access,
     Block,
@@ -101,6 +102,13 @@ class Planner:
         steps, summed = -(-loop.size // lanes), lane_sums(loop, lanes)
         varying, inside, private = {loop.name}, set[int](), set[Buffer]()
 
+        def misses(access: Access, stride: int) -> bool:
+            """Whether each lane takes a line of a large buffer that no inner loop goes on with."""
+            buffer, address = access.buffer, access.buffer.address(access.indices)
+            is_far = abs(stride) * buffer.dtype.itemsize >= 512 and buffer.nbytes > CACHED_BYTES
+            goes_on = any(address.stride(name) in (1, -1) for name in inside)
+            return is_far and not (goes_on and isinstance(access, Load))
+
         def access_cost(access: Access, times: int) -> float:
             buffer, address = access.buffer, access.buffer.address(access.indices)
             moving = address.variables & varying
@@ -116,7 +124,7 @@ class Planner:
             if stride not in (1, -1):
                 dim = self._dim_to_repack(access, loop, varying, runs * loop.size * times)
                 if dim is None or choice.repacked.setdefault(buffer, dim) != dim:
-                    return lanes * (1 if stride else 1.5)
+                    return lanes * (1.5 if not stride else 3 if misses(access, stride) else 1)
             streams = buffer.nbytes > FIRST_CACHE_BYTES and not address.variables >= set(outer)
             return 2 if streams else 1
 

@@ -12,7 +12,7 @@ from indicial.index import expr as ex
 from indicial.index.expr import Expr
 from indicial.schedule.fusion import Graph, Group, Piece, effects, usages
 from indicial.schedule.loops import Block, Buffer, For, Indices, Item, fresh_name
-from indicial.schedule.products import ProductWriter
+from indicial.schedule.products import ProductWriter, is_deep
 from indicial.schedule.recompute import recompute
 from indicial.schedule.scalars import zero
 from indicial.schedule.statements import Statement
@@ -150,7 +150,7 @@ def _clears_for(fill: Statement, product: Statement) -> bool:
     assert product.product is not None
     store, targets = fill.store, product.size // product.count(product.product.terms)
     is_zero = store is not None and not store.combiner and store.value == zero(store.buffer.dtype)
-    return is_zero and fill.size == targets
+    return is_zero and fill.size == targets and not is_deep(product)
 
 
 def _touched(unit: Group | Piece) -> set[Buffer]:

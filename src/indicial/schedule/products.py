@@ -68,6 +68,14 @@ def stride_along(statement: Statement, factor: Scalar, axes: Sequence[int]) -> i
     return ex.substitute(load.buffer.address(load.indices), values).stride(name)
 
 
+def is_deep(statement: Statement) -> bool:
+    """Whether the product is mostly terms, so that threads had better share those."""
+    product, store = statement.product, statement.store
+    assert product is not None and store is not None
+    sides = statement.count(product.rows) + statement.count(product.columns)
+    return statement.count(product.terms) > 32 * sides and not (store.ordered or product.tiled)
+
+
 def _recipe(statement: Statement, scalar: Scalar) -> list[Item]:
     """The instructions that compute one of its registers."""
     needed, items = {getattr(scalar, "name", None)}, []
@@ -121,7 +129,8 @@ class ProductWriter:
         self.runs, self.run = _even_split(k, PANEL_BYTES // (self.width * dtype.itemsize))
         most = max(ROW_BLOCK_BYTES // (self.run * dtype.itemsize), 20 * self.height)
         jobs = math.prod(self.batch.values()) * self.panels
-        if jobs < 4 * target.threads and jobs % target.threads and not product.tiled:
+        is_uneven = jobs < 4 * target.threads and jobs % target.threads
+        if is_uneven and not (product.tiled or is_deep(statement)):
             most = min(most, max(-(-m // target.threads), 4 * self.height))
         self.row_blocks, self.block_rows = _even_split(m, most, self.height)
         self.panel = Buffer(Type(dtype, (self.run, self.width)))
@@ -137,7 +146,8 @@ class ProductWriter:
             strips = ex.minimum(
                 Expr(self.block_rows // self.height), (self.m - 1 - first_row) // self.height + 1
             )
-            with self._loop(self.runs, serial=True) as run:
+            shared = {self.store.buffer: "add"} if is_deep(self.statement) else {}
+            with self._loop(self.runs, shared=shared, serial=not shared) as run:
                 self.first_term = run * self.run
                 self.code.block.locals.append(self.panel)
                 self._pack()
@@ -228,7 +238,8 @@ class ProductWriter:
         for total, row in rows.items():
             at = tuple(ex.substitute(i, self._place(row, ZERO, lane)) for i in self.store.indices)
             inside = maps.in_bounds((row, self.first_column + lane), (self.m, self.n))
-            is_begun = ex.less(0, self.first_term) if self.product.overwrites else ex.ONE
-            old = code.load(result, at, maps.conjunction((*inside, is_begun)))
-            new = code.let("add", [old, code.load(total, ())], self.dtype)
-            code.store(Store(result, at, new, guards=inside, unique=True))
+            value, combiner = code.load(total, ()), None if self.product.overwrites else "add"
+            if combiner is None:
+                is_begun = maps.conjunction((*inside, ex.less(0, self.first_term)))
+                value = code.let("add", [code.load(result, at, is_begun), value], self.dtype)
+            code.store(Store(result, at, value, combiner, inside, unique=True))

@@ -18,7 +18,7 @@ from indicial.transforms.analysis import updated_operand
 MAX_INLINED_DEPTH = 24
 MAX_INDEX_COPIES = 64  # Views of views would copy an index out exponentially.
 FEW_READS, MANY_READS = 4, 100
-CACHED_BYTES = 1 << 15
+REREAD_BYTES = 1 << 15
 
 
 @dataclass
@@ -83,24 +83,29 @@ def _is_view(node: Node) -> bool:
     """Whether it costs no more to compute than to load, as `i` or `a[i] - b[j]` does."""
     if node.primitive in (gather, iota):
         return True
-    size = type_of(node.outputs[0]).size
-
-    def is_spread(source: Node | None) -> bool:
-        if source is None or source.primitive not in (gather, iota):
-            return False
-        arrays = source.inputs[: source.primitive is gather]
-        is_direct = len(source.inputs) == len(arrays)
-        return is_direct and all(4 * type_of(v).size <= size for v in arrays)
-
     is_cheap = node.primitive in (el.add, el.subtract, el.cast)  # A product might fuse with a sum.
-    return is_cheap and size > 1 and all(is_spread(v.node) for v in node.inputs if v.shape)
+    return is_cheap and type_of(node.outputs[0]).size > 1 and not _full_operands(node)
 
 
 def _is_one_cheap_step(node: Node) -> bool:
     """Whether it is a large array, of which its one large operand could be read instead."""
-    arrays = [v for v in node.inputs if v.shape]
+    arrays = _full_operands(node)
     is_cheap = node.primitive.name not in el.COSTS and node.primitive is not el.integer_power
-    return is_cheap and len(arrays) == 1 and type_of(arrays[0]).nbytes > CACHED_BYTES
+    return is_cheap and len(arrays) == 1 and type_of(arrays[0]).nbytes > REREAD_BYTES
+
+
+def _full_operands(node: Node) -> list[Var]:
+    """Those that aren't scalars, counters, or spread from something much smaller."""
+
+    def is_spread(value: Var) -> bool:
+        source = value.node
+        if source is None or source.primitive not in (gather, iota):
+            return False
+        arrays = source.inputs[: source.primitive is gather]
+        is_direct = len(source.inputs) == len(arrays)
+        return is_direct and all(4 * type_of(v).size <= type_of(value).size for v in arrays)
+
+    return [v for v in node.inputs if v.shape and not is_spread(v)]
 
 
 def _mentions(node: Node) -> int:
