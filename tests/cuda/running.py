@@ -4,7 +4,7 @@ import numpy as np
 import optree
 
 import indicial as ix
-from indicial.backends.cuda.compiler import Compiled
+from indicial.backends.cuda.compiler import Compiled, gpu_settings
 from indicial.backends.pipeline import Options
 from indicial.frontend import devices, trees
 from indicial.frontend.traced import Traced
@@ -24,14 +24,18 @@ def jitted(gpu, f, *args):
     return get(ix.jit(f)(*put(gpu, args)))
 
 
+def trace(f, *args):
+    with gpu_settings():
+        return Traced(f, *trees.flatten((args, {})))
+
+
 def run(gpu, f, *args, options=APART):
-    leaves, structure = trees.flatten((args, {}))
-    traced = Traced(f, leaves, structure)
+    traced, (leaves, _) = trace(f, *args), trees.flatten(args)
     return get(traced.package(devices.OnCard(traced, gpu, options).run(put(gpu, leaves))))
 
 
 def compiled(f, *args):
-    return Compiled(Traced(f, *trees.flatten((args, {}))).region, Options(check=True))
+    return Compiled(trace(f, *args).region, Options(check=True))
 
 
 def interpreted(f, *args):

@@ -10,6 +10,7 @@ from typing import Any
 from optree import PyTreeSpec
 
 from indicial.backends.cpu.runtime import get_num_threads
+from indicial.backends.cuda.compiler import gpu_settings
 from indicial.backends.pipeline import Options
 from indicial.errors import error, user_location
 from indicial.frontend import devices, trees
@@ -17,6 +18,7 @@ from indicial.frontend.execution import Recent, run_eagerly
 from indicial.frontend.handle import as_array, is_traced, is_weak
 from indicial.frontend.scope import current
 from indicial.frontend.traced import Static, Traced, is_dynamic
+from indicial.ir.core import state
 
 SIGNATURES_KEPT = 128
 SIGNATURES_BEFORE_WARNING = 10
@@ -73,7 +75,8 @@ class Jitted:
             if results is not NotImplemented:
                 return package(results)
         if outermost and (gpu := devices.gpu_of(leaves)):
-            traced = self.traced(devices.stand_ins(leaves), structure)
+            with gpu_settings():
+                traced = self.traced(devices.stand_ins(leaves), structure)
             if gpu not in traced.on_cards:
                 traced.on_cards[gpu] = devices.OnCard(traced, gpu, Options())
             self._remember(traced.on_cards[gpu], traced, structure)
@@ -94,12 +97,13 @@ class Jitted:
 
     def traced(self, leaves: Sequence[Any], structure: PyTreeSpec) -> Traced:
         signature: list[Hashable] = [structure, *map(_signature, leaves)]
-        traced = self._traced.get(tuple(signature))
+        key = (state.chunk_bytes, *signature)
+        traced = self._traced.get(key)
         if traced is None:
             self._warn_if_recompiling(signature, structure)
             traced = Traced(self._fun, leaves, structure)
             if traced.is_closed:
-                traced = self._traced.put(tuple(signature), traced)
+                traced = self._traced.put(key, traced)
         return traced
 
     def _warn_if_recompiling(self, signature: list[Hashable], structure: PyTreeSpec) -> None:

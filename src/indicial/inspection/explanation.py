@@ -153,7 +153,8 @@ def explain(
         raise error(ValueError, f"`explain` has no target {target!r}.", remedy)
     fresh = copy.copy(f) if isinstance(f, Jitted) else f  # So that it is traced again.
     log, (leaves, structure) = Log(), trees.flatten((args, kwargs))
-    with setting(log=log):  # Derivatives vectorise and simplify bodies as they are traced.
+    # Derivatives vectorise and simplify bodies as they are traced.
+    with setting(log=log), cuda.gpu_settings() if target == "cuda" else setting():
         traced = Traced(fresh, devices.stand_ins(leaves), structure)
     made = _TARGETS[target](traced, Options(check=True), log)
     return Explanation(getattr(f, "__name__", type(f).__name__), traced, log, made)

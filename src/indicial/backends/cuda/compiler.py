@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from indicial.backends.cpu.memory import Arena
 from indicial.backends.cuda.driver import schedule
 from indicial.backends.cuda.emit import Launch, Program
+from indicial.backends.cuda.nests import STORED_BYTES
 from indicial.backends.cuda.routines import ROUTINES
 from indicial.backends.pipeline import Options, optimise
 from indicial.errors import error
-from indicial.ir.core import Node, Region
+from indicial.ir.core import Node, Region, setting
 from indicial.primitives.routine import Routine
 from indicial.schedule.loops import Block, Buffer, Call, For, Procedure, blocks, summary
 from indicial.transforms.log import Log
 
 ALIGNMENT = 256
 STATE_BYTES, TAPE_BYTES = 24, 16  # Of `State` and `Tape` in the prelude.
+
+
+def gpu_settings() -> setting:
+    """For tracing too, since reverse mode vectorises. Chunks that suit a cache would idle a GPU."""
+    return setting(chunk_bytes=STORED_BYTES)
 
 
 def aligned(size: int) -> int:
@@ -30,7 +36,8 @@ class Compiled:
     def __init__(
         self, region: Region, options: Options, updated: Sequence[int] = (), log: Log | None = None
     ) -> None:
-        self.region, self.updated = optimise(region, options, log), tuple(updated)
+        with gpu_settings():
+            self.region, self.updated = optimise(region, options, log), tuple(updated)
         if (node := first_unsupported(self.region)) is not None:
             raise error(
                 NotImplementedError,

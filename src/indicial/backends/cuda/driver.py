@@ -18,7 +18,7 @@ from indicial.backends.pipeline import Options
 from indicial.index.expr import Expr
 from indicial.ir.core import Region
 from indicial.ir.types import INT64, Type
-from indicial.schedule import Schedule
+from indicial.schedule import Schedule, loops
 from indicial.schedule.fusion import Piece
 from indicial.schedule.lanes import coalesce, unrolls_short
 from indicial.schedule.loops import (
@@ -30,16 +30,16 @@ from indicial.schedule.loops import (
     Index,
     Item,
     Load,
-    Procedure,
     Register,
     Repeat,
+    Reserve,
     Scalar,
     Store,
     blocks,
-    summary,
     work,
 )
-from indicial.schedule.lower import Context, Lowering
+from indicial.schedule.lower import Context
+from indicial.schedule.masks import skip_masked
 from indicial.schedule.rewrite import rewrite
 from indicial.schedule.target import Target
 
@@ -59,12 +59,9 @@ def schedule(
         return Nests(target, scale).arrange(pieces, temporaries)
 
     context, divider = Context(arrange, target.fuse), _Divider(LAUNCH * bool(target.parallel_work))
-    inputs = [Buffer(type_) for type_ in region.input_types]
-    results = [Buffer(t) for t in region.output_types[: len(region.outputs) - len(updated)]]
-    body = Lowering(context, region, inputs, results + [inputs[k] for k in updated]).run()
-    for procedure in context.procedures.values():
+    main = context.procedure(region, updated)
+    for procedure in (*context.procedures.values(), main):
         procedure.body = divider.assembled(divider.block(procedure.body))
-    main = Procedure(inputs, results, divider.assembled(divider.block(body)))
     return Schedule(main, context.copies), divider.kernels
 
 
@@ -131,7 +128,9 @@ class _Divider:
 
     def kernel(self, grid: For) -> Kernel:
         body = Block(list(map(coalesce, grid.body.items)), grid.body.locals)
-        kernel = best_kernel(replace(grid, body=rewrite(body, unrolls=unrolls_short)))
+        grid = replace(grid, body=rewrite(body, unrolls=unrolls_short))
+        is_nest = not any(isinstance(x, Repeat | Branch | Reserve) for x in grid.body.walk())
+        kernel = best_kernel(skip_masked(grid) if is_nest else grid)
         self.kernels[kernel.loop] = kernel
         return kernel
 
@@ -184,7 +183,7 @@ class _Divider:
     def assembled(self, plan: _Plan) -> Block:
         """Makes a kernel of each run of small steps."""
         runs = [(small, [s.item for s in run]) for small, run in groupby(plan.steps, _is_small)]
-        touched = [frozenset().union(*summary(Block(items))) for _, items in runs]
+        touched = [loops.touched(Block(items)) for _, items in runs]
         users, free = Counter(b for buffers in touched for b in buffers), set(plan.locals)
         items: list[Item] = []
         for (small, run), buffers in zip(runs, touched, strict=True):

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import NamedTuple
 
-from indicial.backends.cuda import operations, zeros
+from indicial.backends.cuda import operations
 from indicial.backends.cuda.operations import c_type, literal
 from indicial.backends.cuda.teams import REGISTER_BYTES, SCRATCH_BYTES, WARP, Kernel
+from indicial.backends.cuda.zeros import with_plain_products
 from indicial.index.expr import Expr
 from indicial.ir.types import FLOAT32, FLOAT64, DType
 from indicial.primitives.checks import Failure
@@ -301,12 +302,12 @@ class Writer:
                 self.block(body)
             self.sums = outer
 
-        first, *retries = zeros.attempts(item)
-        write(first)
-        for version in retries:
+        quick = with_plain_products(item)
+        write(quick or item)
+        if quick:
             with self.braces(f"if ({' || '.join(f'is_nan({name})' for name in starts)})"):
                 self.do(" ".join(f"{name} = {value};" for name, value in starts.items()))
-                write(version)
+                write(item)
         return kept
 
     def flush(self, sums: dict[Sum, tuple[Store, Register]], *, unison: bool = False) -> None:

@@ -48,7 +48,9 @@ class Matrices(NamedTuple):
 
     def load(self, code: Code, at: Indices) -> Scalar:
         flat = self.start + ex.linear(zip(at, self.strides, strict=True))
-        return code.load(self.buffer, maps.unravel(flat, self.buffer.shape))
+        shape, order = self.buffer.shape, self.buffer.order
+        in_memory = maps.unravel(flat, tuple(shape[d] for d in order))
+        return code.load(self.buffer, tuple(in_memory[order.index(d)] for d in range(len(shape))))
 
 
 class Matmul(Integral, Routine):
@@ -88,10 +90,6 @@ class Roles(NamedTuple):
         return cls(batch, *(tuple(a for a in part if a in s.axes) for part in parts))
 
 
-def _count(s: Statement, axes: Sequence[int]) -> int:
-    return math.prod(s.axes[axis] for axis in axes)
-
-
 def _counters(s: Statement, groups: Sequence[Sequence[int]], at: Indices) -> dict[int, Expr]:
     """Each axis, when its group is walked by one flat index."""
     return {
@@ -104,7 +102,7 @@ def _counters(s: Statement, groups: Sequence[Sequence[int]], at: Indices) -> dic
 def suits_library(s: Piece) -> bool:
     if not isinstance(s, Statement) or s.product is None or s.size < LIBRARY_TERMS:
         return False
-    return min(_count(s, axes) for axes in Roles.of(s)[1:]) >= LIBRARY_SIDE
+    return min(s.count(axes) for axes in Roles.of(s)[1:]) >= LIBRARY_SIDE
 
 
 def through_library(s: Statement, temporaries: list[Buffer]) -> list[Piece]:
@@ -114,7 +112,7 @@ def through_library(s: Statement, temporaries: list[Buffer]) -> list[Piece]:
     pieces: list[Piece] = []
 
     def temporary(*groups: Sequence[int]) -> Buffer:
-        temporaries.append(Buffer(Type(store.buffer.dtype, tuple(_count(s, g) for g in groups))))
+        temporaries.append(Buffer(Type(store.buffer.dtype, tuple(s.count(g) for g in groups))))
         return temporaries[-1]
 
     def factor(scalar: Scalar, *groups: Sequence[int]) -> Matrices:
@@ -145,7 +143,8 @@ def through_library(s: Statement, temporaries: list[Buffer]) -> list[Piece]:
         maps.ravel([ex.variable(a, kept[a]) for a in axes], tuple(kept[a] for a in axes))
         for axes in roles[:3]
     )
-    code.store(replace(store, value=code.load(result, at), scale=None, ordered=False))
+    combiner, value = None if product.overwrites else store.combiner, code.load(result, at)
+    code.store(replace(store, value=value, combiner=combiner, scale=None, ordered=False))
     return [*pieces, Statement(kept, code.block.items, s.location)]
 
 
@@ -154,7 +153,7 @@ def _in_place(s: Statement, scalar: Scalar, groups: Sequence[Sequence[int]]) -> 
     load = next((x for x in s.accesses if isinstance(x, Load) and x.result is scalar), None)
     if load is None or load.guards or load.buffer.length is not None:
         return None
-    shape, names = tuple(_count(s, axes) for axes in groups), [fresh_name() for _ in groups]
+    shape, names = tuple(s.count(axes) for axes in groups), [fresh_name() for _ in groups]
     counters = _counters(s, groups, tuple(map(ex.variable, names, shape)))
     address = ex.substitute(load.buffer.address(load.indices), counters)
     strides = tuple(address.stride(name) or 0 for name in names)
