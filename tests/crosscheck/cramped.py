@@ -1,10 +1,12 @@
-"""Shrinks the compiler's budgets, so that small programs are tiled, chunked and recomputed."""
+"""Shrinks budgets and vectors, so that small programs are tiled, chunked and recomputed."""
 
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
+from indicial.backends.cpu import runtime
 from indicial.ir.core import setting
 
 PACKAGES = ("indicial.schedule", "indicial.transforms", "indicial.backends.cpu.nests")
@@ -15,8 +17,10 @@ DIVISOR = 4096  # Of every budget in bytes.
 @contextmanager
 def cramped():
     modules = [module for name, module in sys.modules.items() if name.startswith(PACKAGES)]
+    narrow = replace(runtime.host(), vector_bytes=16, vector_registers=16)
     with pytest.MonkeyPatch.context() as patch, setting(chunk_bytes=16):
         patch.setenv("INDICIAL_CACHE", "0")  # Its keys know nothing of these budgets.
+        patch.setattr(runtime, "host", lambda: narrow)
         for module in modules:
             for name, value in list(vars(module).items()):
                 if name in SMALLER or name.endswith("_BYTES"):

@@ -18,6 +18,7 @@ import indicial as ix
 from crosscheck import plain_loops
 from crosscheck.cramped import cramped
 from crosscheck.programs import cases
+from crosscheck.ways import eager
 from indicial.backends.pipeline import Options
 from indicial.frontend import trees
 
@@ -132,7 +133,7 @@ def interpret_and_compile(case, options):
 
 def check_every_pipeline(case):
     truth, f = Truth(case), load(case, Indicial())
-    truth.check(lambda *args: (f(*map(ix.asarray, args)), None))
+    truth.check(lambda *args: (eager(f)(*args), None))
     if truth.values is not None:
         ix.testing.crosscheck(f, *truth.args)
 

@@ -103,7 +103,7 @@ def test_statement_mistakes_are_explained():
     a, out = ix.asarray(numbers(3, 4)), ix.zeros(3)
     with explained(ix.ShapeError, "`j` is on the right", "out[i] = a[i, j]", r"\+="):
         out[i] = a[i, j]
-    with explained(ix.ShapeError, "`j` has two sizes", "out[j] += a[i, j]", "shape=3"):
+    with explained(ix.ShapeError, "`j` has two sizes", "out[j] += a[i, j]", "None, 3, None"):
         out[j] += a[i, j]
     with explained(IndexError, "Index 3", "out[i + 1] += a[i, 0]", "in range"):
         out[i + 1] += a[i, 0]

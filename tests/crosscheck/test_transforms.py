@@ -126,7 +126,7 @@ def test_transform_mistakes_are_explained():
     x = numbers(3)
     with explained(ix.TraceError, "`if`", "if x > 0", "ix.cond"):
         ix.jit(lambda x: x if x > 0 else -x)(1.0)
-    with explained(TypeError, r"scalar, not f64\[3\]", "ix.grad", "jacrev"):
+    with explained(TypeError, r"scalar, not float64 of shape \(3,\)", "ix.grad", "jacrev"):
         ix.grad(ix.sin)(x)
     with explained(ix.ShapeError, "shape", "ix.jvp", "shape of its value"):
         ix.jvp(ix.sin, (x,), (x[1:],))

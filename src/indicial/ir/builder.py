@@ -25,6 +25,8 @@ from indicial.ir.core import (
 )
 from indicial.ir.types import FLOATS, NDArray, Type
 
+MAX_NODES = 300_000  # Compiling so many takes minutes and gigabytes.
+
 
 class Constant(Primitive):
     """A scalar. Larger constants are inputs, so that no region holds a user's array."""
@@ -123,6 +125,9 @@ class Builder(Trace):
     ) -> tuple[Var, ...]:
         key = (primitive, inputs, params_key(params))
         if key not in self._shared:
+            # The record of a derivative on dual numbers isn't staged, and may be of any length.
+            if len(self.nodes) >= MAX_NODES and state.staging is self:
+                raise _too_long()
             types = primitive.infer([type_of(v) for v in inputs], **params)
             outputs = tuple(Var(self, type_, primitive.bounds(params)) for type_ in types)
             location = state.location or user_location(state.label)
@@ -182,6 +187,15 @@ def _unchanged(value: Value, kept: Value) -> bool:
         return True
     bits = f"u{value.dtype.itemsize}"
     return bool(np.array_equal(value.view(bits), kept.view(bits)))
+
+
+def _too_long() -> TraceError:
+    return error(
+        TraceError,
+        f"The program has over {MAX_NODES:,} operations, because Python's loops are unrolled.",
+        "Write the loop with `ix.fori_loop`, `ix.scan` or `ix.build`.",
+        state.location,
+    )
 
 
 def escaped() -> TraceError:
