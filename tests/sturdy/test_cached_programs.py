@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -31,21 +32,16 @@ def entries(folder):
 
 def work_done(scale=1.0):
     """Compiles afresh and checks the result. Tells which costly stages had to run."""
-    stages = set()
-    with pytest.MonkeyPatch.context() as patch:
-        for module, name in ((programs, "schedule"), (objects, "compile_object")):
-
-            def spy(*args, name=name, real=getattr(module, name)):
-                stages.add(name)
-                return real(*args)
-
-            patch.setattr(module, name, spy)
+    with (
+        mock.patch.object(programs, "schedule", wraps=programs.schedule) as scheduler,
+        mock.patch.object(objects, "compile_object", wraps=objects.compile_object) as llvm,
+    ):
         slopes = ix.jit(ix.grad(lambda x: scale * ix.sum(lambda i, j: x[i, j] * x[j, i])))(X)
     close(slopes, 2 * scale * X.T)
-    return stages
+    return {name for name, spy in (("scheduler", scheduler), ("LLVM", llvm)) if spy.called}
 
 
-ALL = {"schedule", "compile_object"}
+ALL = {"scheduler", "LLVM"}
 
 
 def solve_and_fail():
@@ -74,7 +70,7 @@ def test_the_key_has_the_program_the_version_and_the_processor(monkeypatch):
     assert work_done() == ALL
     plainer = dataclasses.replace(runtime.host(), cpu="generic")
     monkeypatch.setattr(objects, "host", lambda: plainer)
-    assert "compile_object" in work_done()
+    assert "LLVM" in work_done()
 
 
 def test_equal_programs_keep_their_own_constants_and_blame_their_own_lines():
