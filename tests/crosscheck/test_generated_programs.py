@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 
-from crosscheck.fuzz import check_against_loops, check_every_pipeline
+from crosscheck.fuzz import WAYS, check_against_loops, check_every_pipeline
 from crosscheck.programs import Case, cases
 
 # Each program was shrunk from one that failed. Its name says what must hold.
@@ -17,6 +17,12 @@ def f(x, m, s, k, u):
 def f(x, m, s, k, u):
     w = ix.build(lambda i, l: x[i % 3], (6, 6))
     return w @ ix.build(lambda l, j: m[l % 2, j % 3], (6, 37)),
+""",
+    "a recomputed product is tiled only once": """
+def f(x, m, s, k, u):
+    a = ix.build(lambda i, l: x[(i + l) % 3], (13, 17))
+    b = ix.build(lambda l, j: m[l % 2, j % 3], (17, 37))
+    return ix.tanh(a @ b / 9)[0, 0] * x[0],
 """,
 }
 
@@ -35,4 +41,5 @@ def test_every_pipeline_agrees_on_generated_programs(case):
 
 @pytest.mark.parametrize("name", SHRUNK)
 def test_shrunk_programs_mean_their_plain_loops(name):
-    check_against_loops(Case(SHRUNK[name], 3, (2, 3), "f8"))
+    for way in WAYS:
+        check_against_loops(Case(SHRUNK[name], 3, (2, 3), "f8"), way)
