@@ -121,6 +121,16 @@ def log_erfc(terms: int, reach: float, least_weight: float) -> Problem:
     )
 
 
+def erfc(terms: int, degree: int, reach: float) -> Problem:
+    return Problem(
+        lambda x: (mp.exp(-x * x) / mp.erfc(x) - 1) / x, lambda x: 1, (0, reach), terms, degree
+    )
+
+
+def arctan(terms: int) -> Problem:
+    return Problem(lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, lambda z: z, (0, 1), terms)
+
+
 TABLES: dict[str, tuple[str, dict[int, Problem]]] = {
     "EXP": ("exp(r) = 1 + r + r^2 P(r) for |r| <= ln(2)/2", {32: exp(5), 64: exp(10)}),
     "EXPM1": ("As EXP, but accurate relative to exp(r) - 1", {32: expm1(6), 64: expm1(11)}),
@@ -143,6 +153,11 @@ TABLES: dict[str, tuple[str, dict[int, Problem]]] = {
         "erf(1 + t) = 1 - exp(P(t)) from t = 0 until it rounds to 1",
         {32: log_erfc(7, 4, 1e-7), 64: log_erfc(18, 6, 1e-13)},
     ),
+    "ERFC": (
+        "erfc(x) = exp(-x^2) / (1 + x P(x)/Q(x)) from x = 0 until it underflows",
+        {32: erfc(5, 4, 10.2), 64: erfc(11, 10, 27.5)},
+    ),
+    "ARCTAN": ("arctan(t) = t + t^3 P(t^2) for |t| <= 1", {32: arctan(9), 64: arctan(20)}),
 }
 
 

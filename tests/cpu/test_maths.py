@@ -1,9 +1,10 @@
 """The elementary functions keep the error bounds that docs/accuracy.md gives.
 
-Run as a script, this measures them on a larger sample.
+Run as a script, this measures them, or those that it is given, on a larger sample.
 """
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -23,10 +24,12 @@ from indicial.backends.cpu.operations import emit_operation
 
 FLOATS = [np.dtype("float32"), np.dtype("float64")]
 OWN = ["exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh", "erf", "power"]
-FROM_LIBM = [
-    *("tan", "sinh", "cosh", "arcsin", "arccos", "arctan", "arctan2"),
-    *("arcsinh", "arccosh", "arctanh", "hypot", "cbrt", "erfc", "lgamma"),
+COMPOSED = [
+    *("tan", "arcsin", "arccos", "arctan", "arctan2"),
+    *("sinh", "cosh", "arcsinh", "arccosh", "arctanh", "erfc"),
 ]
+ULPS = {**dict.fromkeys(OWN, 2), **dict.fromkeys(COMPOSED, 4), "erfc": 5}
+FROM_LIBM = ["hypot", "cbrt", "lgamma"]
 SPECIAL = {"erf": scipy.special.erf, "erfc": scipy.special.erfc, "lgamma": scipy.special.gammaln}
 
 
@@ -50,12 +53,24 @@ def precise_erf(x):
     return total * np.exp(-x * x) / np.sqrt(np.arctan(x.dtype.type(1)))
 
 
+def precise_erfc(x):
+    """Past 1, Laplace's continued fraction. The square is split so that its parts are exact."""
+    far = fraction = np.clip(x, 1, 30)
+    for n in range(400, 0, -1):
+        fraction = far + n / (2 * fraction)
+    high = far.astype(np.float32).astype(x.dtype)
+    bell = np.exp(-high * high) * np.exp((high - far) * (high + far))
+    return np.where(
+        x > 1, bell / fraction / np.sqrt(np.arccos(x.dtype.type(-1))), 1 - precise_erf(x)
+    )
+
+
 def precise(op, operands):
     if operands[0].dtype == np.float32:
         return ufunc_named(op)(*(a.astype(np.float64) for a in operands))
     if np.finfo(np.longdouble).nmant < 63:
         pytest.skip("the oracle needs a long double that is wider than float64")
-    function = precise_erf if op == "erf" else ufunc_named(op)
+    function = {"erf": precise_erf, "erfc": precise_erfc}.get(op) or ufunc_named(op)
     return function(*(a.astype(np.longdouble) for a in operands))
 
 
@@ -90,23 +105,28 @@ def sample(op, dtype, size, seed=0):
         random_bits(rng, dtype, size),
         rng.uniform(-4, 4, size // 10) * np.finfo(dtype).smallest_normal,
     ]
-    if op in ("sin", "cos"):
+    if op in ("sin", "cos", "tan"):
         parts.append(np.rint(2 ** rng.uniform(0, 24, size)) * np.arccos(np.longdouble(0)))
-    return [np.concatenate([part.astype(dtype) for part in parts])]
+    if op == "erfc":
+        parts.append(rng.uniform(0, 1.1, size) * math.sqrt(overflow))
+    if op.startswith("arc"):
+        parts.append(1 + rng.choice([-1, 1], size) * 2 ** rng.uniform(-53, 0, size))
+    x = np.concatenate([part.astype(dtype) for part in parts])
+    return [x, rng.permutation(x)] if op == "arctan2" else [x]
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("op", OWN)
-def test_error_is_under_two_ulp(op, dtype):
-    operands = sample(op, dtype, 10_000)
+@pytest.mark.parametrize("op", ULPS)
+def test_error_is_within_its_bound(op, dtype):
+    operands = sample(op, dtype, 10_000 if op in OWN else 4_000)
     exact = precise(op, operands)
-    assert ulp_errors(evaluate(op, operands, dtype, (1, 3, 4, 14, 32)), exact).max() < 2
+    assert ulp_errors(evaluate(op, operands, dtype, (1, 3, 4, 14, 32)), exact).max() < ULPS[op]
     unfused = evaluate(op, operands, dtype, (1, 4), baseline=True)
-    assert ulp_errors(unfused, exact).max() < 2.5
+    assert ulp_errors(unfused, exact).max() < ULPS[op] + 0.5
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("op", OWN + FROM_LIBM)
+@pytest.mark.parametrize("op", [*ULPS, *FROM_LIBM])
 def test_special_values_match_numpy(op, dtype):
     ufunc = ufunc_named(op)
     operands = all_combinations(edge_values(dtype), ufunc.nin)
@@ -156,12 +176,12 @@ def test_a_function_stops_inlining_after_many_copies():
     assert 50 < str(chain).count("@indicial.exp") < 100
 
 
-def print_measured_errors(size=500_000):
+def print_measured_errors(ops, size=500_000):
     print("| Function | float32 | float64 | float32, no FMA | float64, no FMA |")
-    for op in OWN:
+    for op in ops:
         worst = {}
         for dtype in FLOATS:
-            operands = sample(op, dtype, size, seed=1)
+            operands = sample(op, dtype, size if op in OWN else size // 5, seed=1)
             exact = precise(op, operands)
             for baseline in (False, True):
                 actual = evaluate(op, operands, dtype, (8,), baseline=baseline)
@@ -171,4 +191,4 @@ def print_measured_errors(size=500_000):
 
 if __name__ == "__main__":
     with np.errstate(all="ignore"):
-        print_measured_errors()
+        print_measured_errors(sys.argv[1:] or ULPS)

@@ -8,17 +8,14 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from indicial.backends.cpu.assembly import Function
-from indicial.backends.cpu.maths.exponential import erf, exp, expm1, tanh
+from indicial.backends.cpu.maths.angles import arccos, arcsin, arctan, arctan2
+from indicial.backends.cpu.maths.exponential import erf, erfc, exp, expm1, tanh
+from indicial.backends.cpu.maths.hyperbolic import arccosh, arcsinh, arctanh, cosh, sinh
 from indicial.backends.cpu.maths.libm import call_libm, lgamma
 from indicial.backends.cpu.maths.logarithm import log, log1p, log2, log10
 from indicial.backends.cpu.maths.power import power
-from indicial.backends.cpu.maths.trigonometry import cos, sin
+from indicial.backends.cpu.maths.trigonometry import cos, sin, tan
 from indicial.backends.cpu.values import Value, call_routine
-
-_LIBM_NAMES = {
-    **{name: name for name in ["tan", "sinh", "cosh", "hypot", "cbrt", "erfc"]},
-    **{f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
-}
 
 # Inlining saves up to a third of a call's time, but each 256-bit register's worth of a copy takes
 # 1 to 2 ms to compile. A function that has inlined this many makes calls from then on.
@@ -32,12 +29,19 @@ def _inline_within_budget(body: Callable[[Value], Value], x: Value) -> Value:
     return call_routine(body.__name__, body, [x], inline=spent < _INLINING_BUDGET)
 
 
+def _call(body: Callable[..., Value], *arguments: Value) -> Value:
+    return call_routine(body.__name__, body, arguments, inline=False)
+
+
+_SHORT = exp, expm1, log, log1p, log2, log10, sin, cos, tanh, erf, erfc
+_TOO_LONG_TO_GAIN: tuple[Callable[..., Value], ...] = (
+    *(power, tan, arcsin, arccos, arctan, arctan2),
+    *(sinh, cosh, arcsinh, arccosh, arctanh),
+)
+
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: partial(call_libm, c_name) for name, c_name in _LIBM_NAMES.items()},
-    **{
-        body.__name__: partial(_inline_within_budget, body)
-        for body in [exp, expm1, log, log1p, log2, log10, sin, cos, tanh, erf]
-    },
+    **{body.__name__: partial(_inline_within_budget, body) for body in _SHORT},
+    **{body.__name__: partial(_call, body) for body in _TOO_LONG_TO_GAIN},
+    **{name: partial(call_libm, name) for name in ("hypot", "cbrt")},
     "lgamma": lgamma,
-    "power": lambda x, y: call_routine("power", power, [x, y], inline=False),  # Too long to gain.
 }

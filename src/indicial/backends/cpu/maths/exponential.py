@@ -1,4 +1,4 @@
-"""exp, and the functions that are built like it: expm1, tanh and erf."""
+"""exp, and the functions that are built like it: expm1, tanh, erf and erfc."""
 
 from fractions import Fraction
 
@@ -92,3 +92,19 @@ def erf(x: Value) -> Value:
     factor = _power_of_two(biased)
     far = 1 - fma(factor, _expm1_near_zero(r), factor)
     return select(magnitude < 1, near, far).intrinsic("copysign", x)
+
+
+def erfc(x: Value) -> Value:
+    magnitude = abs(x).at_most({32: 10.2, 64: 27.5}[x.width])
+    # An error in the square would grow with it, so it is kept as an exact part and the rest.
+    cut = x.fraction_bits // 2 + 1
+    high = ((magnitude.to_bits() >> cut) << cut).to_float()
+    exact, rest = -(high * high), (high - magnitude) * (high + magnitude)
+    ln2_high, ln2_low = split_for_exponents(LN2, x)
+    k, twice_biased = nearest_integer(exact + rest, float(1 / LN2), 2 * x.exponent_bias)
+    r = fma(k, -ln2_high, exact) + fma(k, -ln2_low, rest)
+    ratio = polynomial(magnitude, coefficients.ERFC[x.width]) / polynomial(
+        magnitude, coefficients.ERFC_DENOMINATOR[x.width]
+    )
+    tail = scale(_expm1_near_zero(r), twice_biased) / fma(magnitude, ratio, 1)
+    return select(x < 0, 2 - tail, tail)

@@ -1,4 +1,4 @@
-"""sin and cos, by subtracting a multiple of pi in several exact steps (Cody and Waite)."""
+"""sin, cos and tan, by subtracting a multiple of pi in several exact steps (Cody and Waite)."""
 
 from indicial.backends.cpu.casts import cast
 from indicial.backends.cpu.maths import coefficients
@@ -17,6 +17,10 @@ def sin(x: Value) -> Value:
 
 def cos(x: Value) -> Value:
     return _sinusoid(x, is_cos=True)
+
+
+def tan(x: Value) -> Value:
+    return sin(x) / cos(x)
 
 
 def _sinusoid(x: Value, *, is_cos: bool) -> Value:
