@@ -92,6 +92,12 @@ def test_an_operation_with_no_gpu_form_is_named(gpu):
         ix.jit(lambda a: ix.linalg.eigh(a))(put(gpu, np.eye(3)))
 
 
+def test_crosscheck_takes_in_the_gpu_when_asked(gpu, monkeypatch):
+    monkeypatch.setenv("INDICIAL_TEST_GPU", "1")
+    report = ix.testing.crosscheck(lambda x: ix.sum(lambda i: x[i, 1] * x[i - 1, 2]), X)
+    assert sum("GPU" in name for name in report.variants) == 2
+
+
 class Foreign:
     """Another library's array, known only through DLPack."""
 

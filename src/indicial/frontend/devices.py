@@ -105,7 +105,7 @@ class OnCard:
         return results
 
     def _check_assignable(self, arrays: Sequence[Any]) -> None:
-        shares_memory = self.gpu.xp.shares_memory
+        xp = self.gpu.xp
         for k in self.updated:
             target = arrays[k]
             if _gpu_number(target) is None:
@@ -113,7 +113,9 @@ class OnCard:
                 raise error(ValueError, cause, "Move it to the GPU with `cupy.asarray`.")
             others = (x for j, x in enumerate(arrays) if j != k and _gpu_number(x) is not None)
             repeats = any(n > 1 and not step for n, step in zip(target.shape, target.strides))
-            if repeats or any(shares_memory(target, x) for x in others):
+            # CuPy's exact test sorts every element's address.
+            near = (x for x in others if xp.may_share_memory(target, x))
+            if repeats or any(xp.shares_memory(target, x) for x in near):
                 cause = "A jitted function assigns to an argument that overlaps another, or itself."
                 raise error(ValueError, cause, "Pass a copy of one of them.")
 
