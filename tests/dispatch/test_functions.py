@@ -16,6 +16,8 @@ pytestmark = pytest.mark.filterwarnings(
 )
 CALLS = [call for table in TABLES.values() for call in table] + SHAPED_BY_DATA
 FLOATS = {name: x for name, x in INPUTS.items() if x.dtype == np.float64}
+_random = np.random.default_rng(0)
+DIRECTION, STEP = {name: _random.normal(size=x.shape) for name, x in FLOATS.items()}, 1e-6
 
 
 def called(call, inputs):
@@ -60,11 +62,9 @@ def test_batched(table):
         assert nesting(found) == nesting(called(call, INPUTS)), line_of(call)
 
 
-@pytest.mark.parametrize("call", CALLS, ids=line_of)
-def test_differentiated(call):
-    """The gradient of a random projection, in a random direction."""
-    random, step = np.random.default_rng(0), 1e-6
-    direction = {name: random.normal(size=x.shape) for name, x in FLOATS.items()}
+def projection(call):
+    """A random projection of the call's finite float64 results, with those results."""
+    random = np.random.default_rng(1)
     expected = [np.asarray(x) for x in results(call, INPUTS)]
     weights = {k: random.normal(size=x.shape) for k, x in enumerate(expected) if x.dtype == float}
 
@@ -73,14 +73,37 @@ def test_differentiated(call):
         terms = (xp.where(abs(expected[k]) < 1e300, found[k], 0) * w for k, w in weights.items())
         return sum((term.sum() for term in terms), 0.0), found
 
-    def moved(distance):
-        floats = {name: np.asarray(x + distance * direction[name]) for name, x in FLOATS.items()}
-        return projected(floats, np)[0]
+    return projected
 
-    gradient, actual = ix.grad(projected, has_aux=True)(FLOATS)
+
+def moved(distance):
+    return {name: np.asarray(x + distance * DIRECTION[name]) for name, x in FLOATS.items()}
+
+
+def check_slope(call, gradient):
+    ahead, behind = (projection(call)(moved(step), np)[0] for step in (STEP, -STEP))
+    slope = sum(np.sum(gradient[name] * DIRECTION[name]) for name in FLOATS)
+    assert_allclose(slope, (ahead - behind) / (2 * STEP), 1e-6, 1e-6, err_msg=line_of(call))
+
+
+@pytest.mark.parametrize("call", CALLS, ids=line_of)
+def test_differentiated_twice(call):
+    slopes = ix.grad(projection(call), has_aux=True)
+    gradient, actual = slopes(FLOATS)
     check_values(call, actual)
-    slope = sum(np.sum(gradient[name] * direction[name]) for name in FLOATS)
-    assert_allclose(slope, (moved(step) - moved(-step)) / (2 * step), rtol=1e-6, atol=1e-6)
+    check_slope(call, gradient)
+    ahead, behind = slopes(moved(STEP))[0], slopes(moved(-STEP))[0]
+    _, curvatures = ix.jvp(lambda floats: slopes(floats)[0], (FLOATS,), (DIRECTION,))
+    for name, found in curvatures.items():
+        assert_allclose(found, (ahead[name] - behind[name]) / (2 * STEP), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_compiled_gradients(table):
+    slopes = [ix.grad(projection(call), has_aux=True) for call in TABLES[table]]
+    gradients = ix.jit(lambda floats: [f(floats)[0] for f in slopes])(FLOATS)
+    for call, gradient in zip(TABLES[table], gradients, strict=True):
+        check_slope(call, gradient)
 
 
 def test_the_table_covers_the_registry(monkeypatch):
