@@ -100,3 +100,21 @@ def test_small_nests_follow_their_neighbours_onto_threads():
     close(built.run(), (expected, np.roll(expected, 2) * expected))
     assert all(loop.tasks == 2 for loop in built.items(For) if loop.size > 3000)
     assert not Built(sweeps, u[:100]).threaded
+
+
+@on_each_machine
+@pytest.mark.parametrize("width", [2, 3, 7, 13])
+def test_each_lane_reads_and_writes_a_row_of_its_own(machine, width):
+    table, picks = numbers(9, width), np.random.default_rng(0).integers(-9, 9, 203)
+
+    def rows(table, picks):
+        return ix.build(lambda i: ix.exp(table[picks[i]] * ix.sin(ix.sum(table[picks[i]]))))
+
+    def both(table, picks):
+        return rows(table, picks), ix.grad(lambda t: ix.sum(rows(t, picks)))(table)
+
+    x, slope = table[picks], np.zeros_like(table)
+    total = x.sum(axis=1, keepdims=True)
+    y = np.exp(x * np.sin(total))
+    np.add.at(slope, picks, y * np.sin(total) + np.cos(total) * (x * y).sum(axis=1, keepdims=True))
+    close(Built(both, table, picks, machine=machine).run(), (y, slope))

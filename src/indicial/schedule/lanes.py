@@ -7,6 +7,7 @@ times over, is repacked first.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from indicial.index import expr as ex
@@ -46,6 +47,15 @@ UNROLLED_LENGTH = 700
 
 def unrolls_short(loop: For) -> bool:
     return loop.size <= 4 and not loop.settled and _unrolled_length(loop, 4) <= UNROLLED_LENGTH
+
+
+def _unrolls_in_lanes(loop: For, scattered: set[Access], lanes: int) -> bool:
+    """Scattered accesses would make much code, unless unrolling joins them into rows."""
+    if loop.size > 16 or loop.lanes > 1:
+        return False
+    inside = scattered.intersection(loop.body.walk())
+    apart = [x for x in inside if x.guards or x.buffer.address(x.indices).stride(loop.name) != 1]
+    return _unrolled_length(loop, 16) + 16 * lanes * len(apart) <= UNROLLED_LENGTH / 2
 
 
 def _unrolled_length(loop: For, most: int) -> int:
@@ -187,15 +197,12 @@ class Planner:
         scattered = self._scattered(item)
         lanes = self._lanes(item, scattered)
 
-        def unrolls(inner: For) -> bool:
-            length = _unrolled_length(inner, 16) + 16 * lanes * _count(inner, scattered)
-            return inner.size <= 16 and inner.lanes == 1 and length <= UNROLLED_LENGTH / 2
-
         items: list[Item] = []
         for start, size in _pieces(item, lanes):
             name = fresh_name()
             width = min(lanes, 1 << (size - 1).bit_length())
             counters = {item.name: ex.variable(name, size) + start}
+            unrolls = partial(_unrolls_in_lanes, scattered=scattered, lanes=lanes)
             body = rewrite(item.body, counters=counters, buffers=buffers, unrolls=unrolls)
             new = replace(item, name=name, size=size, body=body, lanes=width, settled=True)
             items.append(self._resharing(new))
@@ -209,9 +216,9 @@ class Planner:
             loop, shared={b: c for b, c in (loop.shared | copies).items() if b in written}
         )
 
-    def _scattered(self, loop: For) -> set[Item]:
+    def _scattered(self, loop: For) -> set[Access]:
         """The accesses that take an instruction for each lane."""
-        found: set[Item] = set()
+        found: set[Access] = set()
         varying, private = {loop.name}, set(loop.body.locals)
         for item in loop.body.walk():
             private.update(buffer for block in blocks(item) for buffer in block.locals)
@@ -225,22 +232,19 @@ class Planner:
                 varying.add(name)
         return found
 
-    def _lanes(self, loop: For, scattered: set[Item]) -> int:
+    def _lanes(self, loop: For, scattered: set[Access]) -> int:
         """Several registers at a time hide latency, so long as the body's values fit."""
         native, busiest = self.native_lanes(loop), loop
-        while inner := [x for x in busiest.body.items if isinstance(x, For)]:
+        unrolls = partial(_unrolls_in_lanes, scattered=scattered, lanes=native)
+        while inner := [x for x in busiest.body.items if isinstance(x, For) and not unrolls(x)]:
             busiest = max(inner, key=work)
-        if _count(busiest, scattered):
+        if not scattered.isdisjoint(busiest.body.walk()):
             return native
         most = 4 if len(scattered) <= 4 and loop.body.length <= 100 else 2
         if (whole := 1 << (loop.size - 1).bit_length()) <= most * native:
             return whole
         step = busiest.body.work
-        return native * min(most, 4 if step <= 12 else 2 if step <= 70 else 1)
-
-
-def _count(loop: For, among: set[Item]) -> int:
-    return sum(item in among for item in loop.body.walk())
+        return native * min(most, 4 if step <= 12 else 2 if step <= 80 else 1)
 
 
 def _pieces(loop: For, lanes: int) -> list[tuple[int, int]]:

@@ -21,7 +21,7 @@ from indicial.schedule import statements
 from indicial.schedule.elements import Elements, Source
 from indicial.schedule.fusion import Piece
 from indicial.schedule.independence import summed_carries
-from indicial.schedule.layout import windowed
+from indicial.schedule.layout import memory_order, windowed
 from indicial.schedule.loops import (
     Block,
     Branch,
@@ -42,7 +42,7 @@ from indicial.schedule.placement import Copy, Placement, Swaps
 from indicial.schedule.products import as_product, stride_along
 from indicial.schedule.recompute import is_oversized
 from indicial.schedule.scalars import Code, constant
-from indicial.schedule.statements import Statement
+from indicial.schedule.statements import Product, Statement
 from indicial.schedule.storage import plan_storage
 from indicial.transforms.analysis import updated_inputs
 
@@ -179,15 +179,22 @@ class Lowering(Placement):
 
         for made in self.make(sizes, write):
             if product := as_product(made, factors, keeps_zeros).product:
-                left = factors.index(product.left)
-                if stride_along(made, product.left, product.terms) is None:
-                    self.stored(node.inputs[left])
-                is_across = stride_along(made, product.right, product.columns[-1:]) not in (1, None)
-                if is_across and made.count(product.rows) >= REORDERING_ROWS:
-                    own, others = labels[1 - left], labels[left]
-                    order = sorted(range(len(own)), key=lambda dim: own[dim] not in others)
-                    self.copied(node.inputs[1 - left], order)
+                self.prepare_factors(node, made, product, factors.index(product.left))
         self.pieces += [as_product(s, factors, keeps_zeros) for s in self.make(sizes, write)]
+
+    def prepare_factors(self, node: Node, made: Statement, product: Product, left: int) -> None:
+        """Stores each factor that the product's loops would otherwise read slowly."""
+        if stride_along(made, product.left, product.terms) is None:
+            self.stored(node.inputs[left])
+        right, stride = (
+            node.inputs[1 - left],
+            stride_along(made, product.right, product.columns[-1:]),
+        )
+        if stride is None and memory_order(self.region, right) and not windowed(right):
+            self.stored(right)
+        elif stride not in (1, None) and made.count(product.rows) >= REORDERING_ROWS:
+            own, others = node.params["labels"][1 - left], node.params["labels"][left]
+            self.copied(right, sorted(range(len(own)), key=lambda dim: own[dim] not in others))
 
     def scatter(self, node: Node) -> None:
         (base, updates, *operands), map = node.inputs, node.params["map"]

@@ -126,7 +126,9 @@ class ProductWriter:
         lanes = target.vector_bytes // dtype.itemsize
         self.height, self.width = _register_tile(m, n, lanes, target.vector_registers)
         self.panels = -(-n // self.width)
-        self.runs, self.run = _even_split(k, PANEL_BYTES // (self.width * dtype.itemsize))
+        self.runs, self.run = _even_split(
+            k, PANEL_BYTES // (self.width * dtype.itemsize), math.gcd(8, k)
+        )
         most = max(ROW_BLOCK_BYTES // (self.run * dtype.itemsize), 20 * self.height)
         jobs = math.prod(self.batch.values()) * self.panels
         is_uneven = jobs < 4 * target.threads and jobs % target.threads
@@ -192,10 +194,15 @@ class ProductWriter:
         return rewriter.scalar(factor)
 
     def _pack(self) -> None:
-        with self._terms() as term, self._lanes() as lane:
+        """A factor that runs along the terms is read several at a time, and so transposed."""
+        runs_along = stride_along(self.statement, self.product.right, self.product.terms) == 1
+        together = math.gcd(8, self.run, self.k) if runs_along else 1
+        count = ex.minimum(Expr(self.run // together), (self.k - self.first_term) // together)
+        with self._up_to(count) as step, self._lanes() as lane:
             inside = ex.within(self.first_column + lane, self.n)
-            value = self._factor(self.product.right, self._place(ZERO, term, lane), inside)
-            self.code.store(Store(self.panel, (term, lane), value))
+            for term in (step * together + k for k in range(together)):
+                value = self._factor(self.product.right, self._place(ZERO, term, lane), inside)
+                self.code.store(Store(self.panel, (term, lane), value))
 
     def _multiply(self, rows: dict[Buffer, Expr], lane: Expr, *, keeps_zeros: bool) -> None:
         """Sets each of these sums to its row's. Rows past the end repeat the last."""

@@ -39,7 +39,7 @@ from indicial.transforms.analysis import (
     original,
 )
 from indicial.transforms.duals import DualTrace, Pairs, has_tangent, materialise, prepared
-from indicial.transforms.residuals import Split, choose_saved, step_budget
+from indicial.transforms.residuals import Split, choose_saved, saved_each_step
 
 
 def linearise(
@@ -146,7 +146,7 @@ class ReverseTrace(DualTrace):
         volatile = (False, *carries_in_place(body), *self.are_volatile(values.captured))
         split = split_region(body, (False, *active, *captures_active), volatile)
         carried = split.forward.inputs[1 : count + 1]
-        saved = choose_saved(split, volatile, carried, step_budget(body))
+        saved = saved_each_step(split, volatile, carried)
         known_trips = trip_count(body, primals)
         recorder = tapes.Recorder([type_of(v) for v in saved], known_trips)
 

@@ -18,8 +18,7 @@ from indicial.ir.core import Node, Region, Value, Var, pick, replay, setting, st
 from indicial.primitives import elementwise as el
 from indicial.primitives.reduction import contract, reduce
 from indicial.primitives.routine import Routine
-from indicial.primitives.scatter import scatter
-from indicial.transforms.analysis import Flags, carries_in_place, original
+from indicial.transforms.analysis import Flags, original
 from indicial.transforms.prune import rebind_unchecked
 
 
@@ -62,12 +61,11 @@ class Split:
         return [values[v] for v in self.residuals]
 
 
-def step_budget(body: Region) -> int:
-    """The most elements that a costly value may have and still be saved at each step."""
-    replaced = pick(body.outputs[1:], [not flag for flag in carries_in_place(body)])
-    written = [node.inputs[1] for node in body.nodes if node.primitive is scatter]
-    sizes = [type_of(v).size for v in replaced + written if not type_of(v).is_tape]
-    return 4 * max(sizes, default=1)
+def saved_each_step(split: Split, volatile: Flags, carries: Sequence[Var]) -> list[Var]:
+    """What must be saved, and the costly values that are not much larger."""
+    needed = (type_of(v) for v in choose_saved(split, volatile, carries))
+    budget = 4 * max((type_.size for type_ in needed if not type_.is_tape), default=0)
+    return choose_saved(split, volatile, carries, budget)
 
 
 def choose_saved(

@@ -48,7 +48,7 @@ class _Emitter(Writer):
                 args = [scalar(x) for x in item.args]
                 values[result.name] = self._operate(item.op, args, result.dtype)
             case Load(result=result):
-                values[result.name] = self.memory.load(item.buffer, item.indices, item.guards)
+                values[result.name] = self.load(item)
             case Store():
                 self.store(item, scalar(item.value), scalar(item.scale) if item.scale else None)
             case Index(result=result) if result.dtype == BOOL:

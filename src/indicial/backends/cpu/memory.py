@@ -150,7 +150,7 @@ class Memory:
             return address, 1 if stride == 0 else None, lanes.width
         return address, stride, lanes.live
 
-    def _lane_pointer(self, buffer: Buffer, address: Expr, stride: int | None, lane: int) -> str:
+    def lane_pointer(self, buffer: Buffer, address: Expr, stride: int | None, lane: int) -> str:
         if stride is not None:
             return self.pointer(buffer, address, 0, stride * lane)
         own = lane * (self.places[buffer].lanes > 1)
@@ -164,7 +164,7 @@ class Memory:
         if stride not in (1, -1):
             parts = [
                 self.read(
-                    self._lane_pointer(buffer, address, stride, lane),
+                    self.lane_pointer(buffer, address, stride, lane),
                     dtype,
                     1,
                     registers.condition(guards, min(lane, live - 1)),
@@ -174,7 +174,7 @@ class Memory:
             return registers.assemble(parts + parts[-1:] * (width - count))
         order, mask = list(range(count))[::stride], registers.condition(guards)
         mask = registers.shuffle(mask, order) if mask is not None and mask.lanes > 1 else mask
-        value = self.read(self._lane_pointer(buffer, address, stride, order[0]), dtype, count, mask)
+        value = self.read(self.lane_pointer(buffer, address, stride, order[0]), dtype, count, mask)
         return registers.shuffle(value, order + order[-1:] * (width - count))
 
     def combine(
@@ -234,12 +234,12 @@ class Memory:
                 return registers.shuffle(registers.splat(x, width), order)
 
             mask = arranged(mask) if mask is not None and mask.lanes > 1 else mask
-            pointer = self._lane_pointer(buffer, address, stride, order[0])
+            pointer = self.lane_pointer(buffer, address, stride, order[0])
             update(pointer, arranged(value), scale and arranged(scale), mask)
         else:
             for lane in range(count):
                 update(
-                    self._lane_pointer(buffer, address, stride, lane),
+                    self.lane_pointer(buffer, address, stride, lane),
                     registers.lane(value, lane),
                     scale and registers.lane(scale, lane),
                     registers.condition(guards, min(lane, live - 1)),

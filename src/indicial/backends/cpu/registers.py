@@ -73,13 +73,16 @@ class Registers:
             (x, "lane", k), lambda: Operand(self.code.let(f"extractelement {x}, i32 {k}"), x.dtype)
         )
 
-    def shuffle(self, x: Operand, picks: Sequence[int]) -> Operand:
+    def shuffle(self, x: Operand, picks: Sequence[int], more: Operand | None = None) -> Operand:
+        """The lanes of `more` are numbered after those of `x`."""
         if list(picks) == list(range(x.lanes)):
             return x
         if len(picks) == 1:
             return self.lane(x, picks[0])
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {k}' for k in picks)}>"
-        return Operand(self.code.let(f"shufflevector {x}, {x}, {mask}"), x.dtype, len(picks))
+        return Operand(
+            self.code.let(f"shufflevector {x}, {more or x}, {mask}"), x.dtype, len(picks)
+        )
 
     def assemble(self, parts: Sequence[Operand]) -> Operand:
         type_, name = vector_type(parts[0].type, len(parts)), "poison"

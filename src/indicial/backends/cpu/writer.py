@@ -7,15 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from indicial.backends.cpu import transposes
 from indicial.backends.cpu.assembly import Function, Module, Operand
 from indicial.backends.cpu.memory import Arena, Memory, Place
 from indicial.backends.cpu.registers import Registers
 from indicial.primitives.checks import Failure
 from indicial.schedule.accumulators import Sum
-from indicial.schedule.loops import Block, Buffer, Item, Procedure, Store, touched
+from indicial.schedule.loops import Access, Block, Buffer, Item, Load, Procedure, Store, touched
 
 STACK_BYTES = 256  # Of the largest buffer, for each lane, that may become registers.
 STACK_BUFFERS = 2000  # For each function, beyond its scalars.
+LONGEST_RUN = 8
 POLLED_WORK = 1 << 21  # Operations between looks for Ctrl-C.
 
 
@@ -49,6 +51,8 @@ class Writer(ABC):
         self.memory = Memory(self.registers)
         self.arena = Arena()
         self.sums: dict[Store, tuple[Sum, str]] = {}  # Stores that go to a register for now.
+        self.runs: dict[Item, transposes.Run] = {}
+        self._held: dict[Item, Operand] = {}  # The values of a run that isn't finished.
         self.tasks = 0  # If it is a nest, how many may run it at once, each with its `%task`.
         self.may_fail = self.in_recurrence = False
         self._stack_buffers = 0
@@ -82,6 +86,8 @@ class Writer(ABC):
         for buffer, k in last.items():
             ends[k].append(buffer)
         hidden = {b: self.memory.places[b] for b in last if b in self.memory.places}
+        if (lanes := self.registers.lanes.width) > 1:
+            self.runs.update(transposes.find_runs(block, min(lanes, LONGEST_RUN)))
         for k, item in enumerate(block.items):
             for buffer in sorted(starts.get(k, ()), key=hash):
                 self.memory.places[buffer] = self._allocate(buffer, (block, buffer))
@@ -128,8 +134,26 @@ class Writer(ABC):
         with self.code.count(start, stop, step) as counter, self.registers.scope():
             yield counter
 
+    def _run_of(self, access: Access) -> transposes.Run | None:
+        run = self.runs.get(access)
+        if run is None or any(member in self.sums for member in run):
+            return None
+        return run if transposes.suits(self.memory, run) else None
+
+    def load(self, item: Load) -> Operand:
+        if not (run := self._run_of(item)):
+            return self.memory.load(item.buffer, item.indices, item.guards)
+        if item not in self._held:
+            self._held.update(zip(run, transposes.load(self.memory, run), strict=True))
+        return self._held.pop(item)
+
     def store(self, item: Store, value: Operand, scale: Operand | None = None) -> None:
         memory, registers = self.memory, self.registers
+        if run := self._run_of(item):
+            self._held[item] = registers.operate("multiply", [value, scale]) if scale else value
+            if all(store in self._held for store in run):
+                transposes.store(memory, run, list(map(self._held.pop, run)), item.combiner)
+            return
         if item not in self.sums:
             memory.store(item.buffer, item.indices, item.guards, value, item.combiner, scale)
             return

@@ -107,13 +107,14 @@ class Simplifier(Builder):
 
     def _is_view(self, value: Var) -> bool:
         node = made_by(value, gather, iota)
-        if node is None or not value.shape or not self.facts.overwritten.isdisjoint(node.inputs):
+        if node is None or not value.shape:
             return False
         arrays = [x for x in node.inputs if x.shape]
-        if any(made_by(x, gather, iota) for x in arrays):
-            return False
-        indirect = len(arrays) > (node.primitive is gather)
-        return not indirect or type_of(value).size > max(type_of(x).size for x in arrays)
+        if type_of(value).size > max((type_of(x).size for x in arrays), default=0):
+            return True  # Even a copy of what it reads is smaller.
+        is_direct = len(arrays) <= (node.primitive is gather)
+        is_first = not any(made_by(x, gather, iota) for x in arrays)
+        return is_direct and is_first and self.facts.overwritten.isdisjoint(node.inputs)
 
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         operands = [x if isinstance(x, Var) else self.local(x) for x in args]
