@@ -76,7 +76,7 @@ class _Emitter(Writer):
                 assert_never(item)
 
     def _operate(self, op: str, args: list[Operand], dtype: DType) -> Operand:
-        """A recurrence waits on each result, so there a branch keeps zeros, and only after a NaN."""
+        """A recurrence waits on each result, so there zeros are kept by a branch, after a NaN."""
         registers, code = self.registers, self.code
         is_scalar = all(x.lanes == 1 for x in args)
         if not (op in _PLAIN and self.in_recurrence and is_scalar and is_float(dtype)):
