@@ -1,6 +1,7 @@
 """The disk cache as a user meets it. tests/cpu/test_disk_cache.py has its bounds and privacy."""
 
 import dataclasses
+import multiprocessing
 import os
 from unittest import mock
 
@@ -115,16 +116,8 @@ def test_a_write_that_fails_leaves_nothing_behind(folder, monkeypatch):
 
 
 def compile_in_four_processes():
-    children = []
-    for _ in range(4):
-        if (child := os.fork()) == 0:
-            try:
-                work_done(), work_done(scale=3.0)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        children.append(child)
-    assert [os.waitpid(child, 0)[1] for child in children] == [0] * 4
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        pool.map(work_done, [1.0] * 4 + [3.0] * 4, chunksize=1)
 
 
 def test_processes_fill_one_cache_at_once(folder):

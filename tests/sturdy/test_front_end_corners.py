@@ -35,6 +35,16 @@ def test_an_updated_element_may_be_stored_elsewhere(run):
     close(run(mirror)(X.copy()), X[::-1] + 10)
 
 
+def test_equal_results_are_separate_arrays():
+    for first, second in [
+        ix.build(lambda i: (2 * X[i], 2 * X[i])),
+        ix.fori_loop(0, 1, lambda _, pair: (2 * pair[0], 2 * pair[1]), (X, X)),
+        ix.cond(True, lambda x: (2 * x, 2 * x), lambda x: (x, x), X),
+    ]:
+        first[0], second[1] = 7, 8
+        close((first, second), ([7, -4, 6], [2, 8, 6]))
+
+
 def test_gather_takes_a_list_of_indices_as_scatter_does():
     close(ix.gather(TABLE, lambda i: [i, i], 3), [0, 4, 0])
 

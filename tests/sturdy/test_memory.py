@@ -166,6 +166,13 @@ def test_impossible_sizes_are_memory_errors_and_the_next_call_works():
     assert peak_bytes() - before < 200 * MEGABYTE
 
 
+def test_a_sum_over_a_branch_that_no_index_decides_is_not_stored():
+    def total(x):
+        return ix.sum(lambda i, j: ix.cond(x[0] > 0, lambda: ix.sin(x[i] * x[j]), lambda: 0.0))
+
+    assert ix.explain(total, np.ones(6000)).peak_bytes < 16 * MEGABYTE
+
+
 def soft_warping(x, y):
     """Soft dynamic time warping (Cuturi and Blondel, 2017), as its two loops over one table."""
     table = ix.full((len(x) + 1, len(y) + 1), np.inf)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import indicial as ix
+from indicial.backends.cpu import compiler
 from isolation import in_new_process, isolated
 
 X = np.linspace(0, 1, 600)  # All its pairs are enough work to share among threads.
@@ -71,18 +72,35 @@ def test_threads_trace_different_functions_at_once():
     race(work)
 
 
+def succeeds_in_child(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    return child.exitcode == 0
+
+
 @isolated
 def test_a_forked_child_calls_and_compiles():
     ix.set_num_threads(2)
     check_slopes()
     threading.Thread(target=lambda: all(iter(check_slopes, None)), daemon=True).start()
-    if (child := os.fork()) == 0:
-        try:
-            check_slopes(), check_slopes(ix.jit(ix.jacrev(all_pairs)))
-            os._exit(0)
-        finally:
-            os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0
+    assert succeeds_in_child(lambda: check_slopes() and check_slopes(ix.jit(ix.jacrev(all_pairs))))
+
+
+@isolated
+def test_a_child_compiles_though_it_was_forked_in_the_middle_of_a_compilation():
+    os.environ["INDICIAL_CACHE"] = "0"
+    arrived, schedule = threading.Event(), compiler.schedule
+
+    def stall(*_):
+        compiler.schedule = schedule
+        arrived.set()
+        threading.Event().wait()
+
+    compiler.schedule = stall
+    threading.Thread(target=check_slopes, daemon=True).start()
+    arrived.wait()
+    assert succeeds_in_child(check_slopes)
 
 
 def check_in_worker(_):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from optree import PyTreeSpec
 
 from indicial.errors import error
@@ -79,7 +80,13 @@ def fused(
     with entered("body"):
         builder = Builder(lifts_floats=True if state.staging is None else None)
         body, captured = builder.run(work, *(builder.input(type_of(x)) for x in operands))
-    return bind(call, [*operands, *captured], body=interned(body), run=run_eagerly, kept=kept)
+    results = bind(call, [*operands, *captured], body=interned(body), run=run_eagerly, kept=kept)
+    # Equal results were computed once. All but one become views, which `wrap` copies.
+    last = {id(x): k for k, x in enumerate(results)}
+    return [
+        x[...] if isinstance(x, np.ndarray) and last[id(x)] != k else x
+        for k, x in enumerate(results)
+    ]
 
 
 def fuse(function: Callable[..., Any], *arrays: Any) -> Any:

@@ -42,7 +42,7 @@ def _single_power(base: Value, y: Value) -> Value:
 
 def _leading(x: Value, bits: int) -> Value:
     """`x` cut to `bits` significant bits, so that products of such values are exact."""
-    return (x.to_bits() & (2**64 - 2 ** (53 - bits))).to_float()
+    return (x.to_bits() & ((1 << 64) - (1 << (53 - bits)))).to_float()
 
 
 def _add_exactly(larger: Value, smaller: Value) -> tuple[Value, Value]:

@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from indicial.backends import cache as disk_cache
+from indicial.backends.cpu.runtime.forking import renew_locks_after_fork
 
 # Each is an `add_<name>_pass` of llvmlite. The code generator vectorises and unrolls for itself,
 # so LLVM's full pipeline would triple the compile time and gain nothing.
@@ -25,6 +26,7 @@ os.register_at_fork(
     after_in_parent=LLVM_LOCK.__exit__,
     after_in_child=LLVM_LOCK.__exit__,
 )
+renew_locks_after_fork()
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _run_passes(module: Any, machine: Any, level: int) -> None:
     manager = llvm.create_new_module_pass_manager()
     try:
         for name in PASSES:
-            if level != QUICK_LEVEL or name != "simplify_cfg":  # See `oversized` on long blocks.
+            if level != QUICK_LEVEL or name != "simplify_cfg":  # It would rejoin short blocks.
                 getattr(manager, f"add_{name}_pass")()
         with (
             llvm.create_pipeline_tuning_options(speed_level=0) as options,

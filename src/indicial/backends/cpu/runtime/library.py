@@ -25,11 +25,7 @@ class Library:
 
     def __init__(self, source: str, symbols: Mapping[str, int] = MappingProxyType({})) -> None:
         services = {name: runtime().address(name) for name in _SERVICES}
-        usual, long = oversized.separate(source)
-        objects = [
-            compile_for_host(usual),
-            *([compile_for_host(long, QUICK_LEVEL)] if long else []),
-        ]
+        objects = [compile_for_host(*part) for part in oversized.separate(source)]
         self._loaded = Loaded(objects, {**services, **symbols}, ["main"])
         self.main_address = self._loaded.address("main")
 

@@ -8,6 +8,8 @@ are optimised as usual.
 
 import re
 
+from indicial.backends.cpu.runtime.compiler import CODEGEN_LEVEL, QUICK_LEVEL
+
 OPTIMISED_LINES = 12_000
 BLOCK_LINES = 200
 
@@ -16,10 +18,10 @@ _LABEL = re.compile(r"^([\w.]+):\n", re.M)
 _PHI_SOURCE = re.compile(r", %([\w.]+)\]")
 
 
-def separate(source: str) -> tuple[str, str | None]:
-    """Two modules that link to make this one: what can be optimised, and the rest if any."""
+def separate(source: str) -> list[tuple[str, int]]:
+    """Modules that link to make this one, each with the level of optimisation that it can bear."""
     if source.count("\n") < OPTIMISED_LINES or not any(map(_is_long, _DEFINITION.finditer(source))):
-        return source, None
+        return [(source, CODEGEN_LEVEL)]
 
     def module(holds_long: bool) -> str:
         def share(function: re.Match[str]) -> str:
@@ -32,7 +34,7 @@ def separate(source: str) -> tuple[str, str | None]:
 
         return _DEFINITION.sub(share, source)
 
-    return module(holds_long=False), module(holds_long=True)
+    return [(module(holds_long=False), CODEGEN_LEVEL), (module(holds_long=True), QUICK_LEVEL)]
 
 
 def _is_long(function: re.Match[str]) -> bool:
