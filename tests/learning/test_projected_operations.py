@@ -50,6 +50,20 @@ def test_under_every_transform(given, run):
         assert_allclose(actual, wanted, atol=1e-12)
 
 
+@pytest.mark.parametrize("transform", [lambda f: f, lambda f: ix.grad(lambda *xs: f(*xs).sum())])
+def test_it_is_the_same_program_as_index_notation(transform):
+    def by_indices(a, b):
+        (i, j, k), out = ix.indices("i j k"), ix.zeros((3, 2))
+        out[i, j] += np.sin(a[i, k]) * b[k, j]
+        return out
+
+    def steps(f):
+        program = ix.trace(transform(f), A, B).vectorize().simplify()
+        return [line.partition("#")[0].rstrip() for line in str(program).splitlines()[1:]]
+
+    assert steps(sine_product(given=False)) == steps(by_indices)
+
+
 def test_inside_a_statement_it_keeps_to_its_own_indices():
     @ix.op("k; k =>")
     def dot(out, a, b):

@@ -89,7 +89,9 @@ def test_what_is_made_of_constants_may_decide_a_shape_under_jit():
     assert_like(ix.jit(f)(M), f(M, np))
 
 
-@pytest.mark.parametrize("convert", [float, math.sin, math.trunc, hash, np.asarray, lambda x: x.item()])
+@pytest.mark.parametrize(
+    "convert", [float, math.sin, math.trunc, hash, np.asarray, lambda x: x.item()]
+)
 def test_a_derivative_is_never_dropped(convert):
     with pytest.raises(ix.TraceError, match="derivative"):
         ix.grad(lambda x: x * convert(x))(1.5)

@@ -1,6 +1,7 @@
 """Activation functions. Those that work element by element take a `Tensor` too."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from indicial.errors import error
@@ -20,28 +21,38 @@ def relu(input: Any) -> Array:
     return where(x <= 0, 0, x)
 
 
+def _computed(formula: Callable[[Array], Array], input: Any) -> Array:
+    """The formula as one call, worked in float32 or float64 and rounded once."""
+    dtype = float_type(input)
+    return fuse(lambda x: stored(formula(wide(x, dtype)), dtype), input)  # type: ignore[no-any-return]
+
+
+def _logistic(x: Array) -> Array:
+    negative = x < 0
+    decay = apply("exp", where(negative, x, -x))  # Not `abs`, whose slope at 0 is 0.
+    return where(negative, decay, 1) / (1 + decay)
+
+
 @pointwise
 def sigmoid(input: Any) -> Array:
     """`1 / (1 + exp(-x))`. It and its derivatives are accurate in both tails."""
-    dtype = float_type(input)
-    x = wide(input, dtype)
-    negative = x < 0
-    decay = apply("exp", where(negative, x, -x))  # Not `abs`, whose slope at 0 is 0.
-    return stored(where(negative, decay, 1) / (1 + decay), dtype)
+    return _computed(_logistic, input)
 
 
 @pointwise
 def gelu(input: Any, approximate: str = "none") -> Array:
     """`x · Φ(x)`, where Φ is the normal distribution, or with `"tanh"` its usual approximation."""
-    dtype = float_type(input)
-    x = wide(input, dtype)
-    if approximate == "none":
-        gate = 0.5 * apply("erfc", x * -math.sqrt(0.5))  # `1 + erf` would cancel for x < 0.
-    elif approximate == "tanh":
-        gate = sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))  # (1 + tanh(u / 2)) / 2
-    else:
+    if approximate not in ("none", "tanh"):
         raise error(ValueError, f"`approximate` is {approximate!r}.", 'Use "none" or "tanh".')
-    return stored(where(gate == 0, 0, x) * gate, dtype)  # 0 at −∞, where the product is NaN.
+
+    def formula(x: Array) -> Array:
+        if approximate == "none":
+            gate = 0.5 * apply("erfc", x * -math.sqrt(0.5))  # `1 + erf` would cancel for x < 0.
+        else:  # (1 + tanh(u / 2)) / 2
+            gate = _logistic(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+        return where(gate == 0, 0, x) * gate  # 0 at −∞, where the product is NaN.
+
+    return _computed(formula, input)
 
 
 def _shifted(x: Array, dim: int) -> Array:
@@ -54,22 +65,19 @@ def _shifted(x: Array, dim: int) -> Array:
 
 def softmax(input: Any, dim: int = -1) -> Array:
     """`exp(x) / Σ exp(x)` along `dim`."""
-    dtype = float_type(input)
 
     def formula(x: Array) -> Array:
-        weights = apply("exp", _shifted(wide(x, dtype), dim))
-        return stored(weights / standard.sum(weights, axis=dim, keepdims=True), dtype)
+        weights = apply("exp", _shifted(x, dim))
+        return weights / standard.sum(weights, axis=dim, keepdims=True)
 
-    return fuse(formula, input)  # type: ignore[no-any-return]
+    return _computed(formula, input)
 
 
 def log_softmax(input: Any, dim: int = -1) -> Array:
     """`x − log Σ exp(x)` along `dim`."""
-    dtype = float_type(input)
 
     def formula(x: Array) -> Array:
-        x = _shifted(wide(x, dtype), dim)
-        total = standard.sum(apply("exp", x), axis=dim, keepdims=True)
-        return stored(x - apply("log", total), dtype)
+        x = _shifted(x, dim)
+        return x - apply("log", standard.sum(apply("exp", x), axis=dim, keepdims=True))
 
-    return fuse(formula, input)  # type: ignore[no-any-return]
+    return _computed(formula, input)
