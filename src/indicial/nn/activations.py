@@ -68,7 +68,8 @@ def softmax(input: Any, dim: int = -1) -> Array:
 
     def formula(x: Array) -> Array:
         weights = apply("exp", _shifted(x, dim))
-        return weights / standard.sum(weights, axis=dim, keepdims=True)
+        total: Array = standard.sum(weights, axis=dim, keepdims=True)
+        return weights / total
 
     return _computed(formula, input)
 
