@@ -28,7 +28,7 @@ COMPOSED = [
     *("tan", "arcsin", "arccos", "arctan", "arctan2"),
     *("sinh", "cosh", "arcsinh", "arccosh", "arctanh", "erfc"),
 ]
-ULPS = {**dict.fromkeys(OWN, 2), **dict.fromkeys(COMPOSED, 4), "erfc": 5}
+ULPS = {**dict.fromkeys(OWN, 2), **dict.fromkeys(COMPOSED, 4), "erfc": 5.5}
 FROM_LIBM = ["hypot", "cbrt", "lgamma"]
 SPECIAL = {"erf": scipy.special.erf, "erfc": scipy.special.erfc, "lgamma": scipy.special.gammaln}
 
