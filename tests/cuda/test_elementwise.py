@@ -6,7 +6,7 @@ import pytest
 
 import indicial as ix
 from cpu.elementwise_harness import all_combinations, assert_same_bits, edge_values, random_bits
-from cuda.running import run
+from cuda.running import compiled, run
 from indicial.frontend.handle import value_of, wrap
 from indicial.primitives.elementwise import ELEMENTWISE
 
@@ -24,6 +24,7 @@ EXACT = [
 INEXACT = sorted(
     set(ELEMENTWISE) - {x.__name__ for x in EXACT} - {"cast", "where", "integer_power"}
 )
+OPERANDS = {name: len(ELEMENTWISE[name].slopes) for name in INEXACT}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -40,29 +41,40 @@ def has_loop(ufunc, dtype):
     return any(types.startswith(dtype.char * ufunc.nin + "->") for types in ufunc.types)
 
 
+def exact(*xs):
+    dtype = xs[0].dtype
+    ufuncs = [x for x in EXACT if has_loop(x, dtype) and (dtype.kind, x) != ("b", np.negative)]
+    return [ufunc(*xs[: ufunc.nin]) for ufunc in ufuncs]
+
+
+def inexact(*xs):
+    return {name: wrap(ELEMENTWISE[name](*map(value_of, xs[:n]))) for name, n in OPERANDS.items()}
+
+
+def test_nvrtc_takes_every_operation(nvrtc):
+    def f(arrays):
+        casts = [ix.astype(x, half) for x in arrays for half in HALVES]
+        floats = [inexact(x, x[::-1], -x) for x in arrays if x.dtype in FLOATS]
+        return casts, floats, [exact(x, x[::-1]) for x in arrays]
+
+    dtypes = [bool, "i1", "u2", "i8", "u8", *FLOATS]
+    assert nvrtc(compiled(f, [np.zeros(9999, dtype) for dtype in dtypes]).source)
+
+
 @pytest.mark.parametrize("dtype", COMPUTED, ids=str)
 def test_exact_operations_give_numpys_bits(gpu, dtype):
-    ufuncs = [x for x in EXACT if has_loop(x, dtype) and (dtype.kind, x) != ("b", np.negative)]
-
-    def f(*operands):
-        return [ufunc(*operands[: ufunc.nin]) for ufunc in ufuncs]
-
     operands = hard_operands(dtype, 2)
-    for actual, expected in zip(run(gpu, f, *operands), f(*operands), strict=True):
+    for actual, expected in zip(run(gpu, exact, *operands), exact(*operands), strict=True):
         assert_same_bits(actual, expected)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_the_other_operations_are_close_and_keep_special_values(gpu, dtype):
-    operands = hard_operands(dtype, 3)
-    taken = {name: len(ELEMENTWISE[name].slopes) for name in INEXACT}
-
-    def f(*xs):
-        return {name: wrap(ELEMENTWISE[name](*map(value_of, xs[:n]))) for name, n in taken.items()}
-
-    info = np.finfo(dtype)
-    for name, actual in run(gpu, f, *operands).items():
-        (expected,) = ELEMENTWISE[name].evaluate([x.astype("f8") for x in operands[: taken[name]]])
+    operands, info = hard_operands(dtype, 3), np.finfo(dtype)
+    for name, actual in run(gpu, inexact, *operands).items():
+        (expected,) = ELEMENTWISE[name].evaluate(
+            [x.astype("f8") for x in operands[: OPERANDS[name]]]
+        )
         relative, absolute, kept = 16 * info.eps, 16 * info.smallest_subnormal, ...
         if name in ("lgamma", "erfc"):  # SciPy's are less exact, and its lgamma at the extremes.
             relative, absolute, kept = 1000 * info.eps, info.eps, abs(np.log(abs(operands[0]))) < 50

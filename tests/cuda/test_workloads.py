@@ -1,9 +1,7 @@
 """The yardstick: its kernels compile for an H100, and give the interpreter's answers."""
 
-import ctypes
 import shutil
 import subprocess
-from importlib import metadata
 
 import candidate
 import numpy as np
@@ -12,7 +10,6 @@ from yardstick import problems
 
 import indicial as ix
 from cuda.running import assert_close, compiled, interpreted, jitted
-from indicial.backends.cuda.card import NVRTC_OPTIONS
 
 # The emulator and the interpreter are slow, so they get only part of these inputs.
 PARTS = {
@@ -36,33 +33,9 @@ def workload(name, size, parts=()):
     return f, *inputs.values()
 
 
-@pytest.fixture(scope="module")
-def nvrtc():
-    """From NVIDIA's package for CUDA 12, which the `dev` extra installs, or from that for 13."""
-    for package in ("nvidia-cuda-nvrtc-cu12", "nvidia-cuda-nvrtc"):
-        for distribution in metadata.distributions(name=package):
-            files = (x for x in distribution.files if x.name.startswith("libnvrtc.so"))
-            return ctypes.CDLL(str(next(files).locate()))
-    pytest.skip("needs NVRTC")
-
-
-def machine_code_size(nvrtc, source):
-    program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    options = [option.encode() for option in (*NVRTC_OPTIONS, "--gpu-architecture=sm_90")]
-    assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
-    array = (ctypes.c_char_p * len(options))(*options)
-    failed = nvrtc.nvrtcCompileProgram(program, len(options), array)
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    nvrtc.nvrtcGetProgramLog(program, log := ctypes.create_string_buffer(size.value))
-    assert not failed and not log.value, log.value.decode()
-    assert not nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
-    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return size.value
-
-
 @pytest.mark.parametrize("name", problems.WORKLOADS)
 def test_nvrtc_compiles_it_for_sm_90_without_a_warning(nvrtc, name):
-    assert machine_code_size(nvrtc, compiled(*workload(name, "large")).source) > 1000
+    assert nvrtc(compiled(*workload(name, "large")).source).startswith(b"\x7fELF")
 
 
 @pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
@@ -70,7 +43,7 @@ def test_the_source_from_explain_compiles_with_nvrtc_and_nvcc(nvrtc, tmp_path):
     f, *args = workload("mesh", "small")
     halves = [x.astype("float16") if x.dtype.kind == "f" else x for x in args]
     source = ix.explain(lambda a, b: (f(*a), f(*b)), args, halves, target="cuda").source
-    assert "#include" not in source and machine_code_size(nvrtc, source)
+    assert "#include" not in source and nvrtc(source)
     (tmp_path / "mesh.cu").write_text(source)
     command = ["nvcc", "-arch=sm_90", "-cubin", "mesh.cu"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

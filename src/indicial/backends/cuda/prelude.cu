@@ -1,6 +1,7 @@
 // What Indicial's kernels call. It needs no header. Compile with --fmad=false and without
 // --ftz=true: the kernels fuse multiply-adds themselves, and keep subnormals.
 #pragma nv_diag_suppress 177  // Not every kernel uses all that is declared for it.
+#pragma nv_diag_suppress 186  // Templates ask whether an unsigned number is negative.
 
 namespace ix {
 
