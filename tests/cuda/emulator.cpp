@@ -2,8 +2,6 @@
 // and successive passes go in opposite orders, so a missing barrier gives a wrong answer.
 #undef _FORTIFY_SOURCE
 #include <csetjmp>
-#include <cstdio>
-#include <cstdlib>
 #include <ucontext.h>
 
 struct Extent { unsigned x; } threadIdx, blockIdx, gridDim;
@@ -18,6 +16,9 @@ unsigned threads;
 unsigned long long progress, slots[most];
 void (*kernel)(long long*);
 long long* arguments;
+alignas(16) char stacks[most][stack_bytes];
+unsigned barriers[most], warp_barriers[most];  // How many each thread has passed.
+bool has_raced;
 
 void yield() { if (!_setjmp(fibres[threadIdx.x])) _longjmp(scheduler, 1); }
 
@@ -36,7 +37,7 @@ __attribute__((noinline)) void resume(unsigned thread) {
   started[thread] = true;
   static ucontext_t context;
   getcontext(&context);
-  context.uc_stack.ss_sp = malloc(stack_bytes);
+  context.uc_stack.ss_sp = stacks[thread];
   context.uc_stack.ss_size = stack_bytes;
   makecontext(&context, live, 0);
   setcontext(&context);
@@ -53,26 +54,30 @@ int meet(Meeting& meeting, unsigned count, int vote) {
 }
 }  // namespace
 
-int __syncthreads_or(int vote) { return meet(block, threads, vote != 0); }
-void __syncthreads() { meet(block, threads, 0); }
-void __syncwarp() { meet(warps[threadIdx.x / 32], 32, 0); }
+#include "races.cpp"
 
+int __syncthreads_or(int vote) { return barriers[threadIdx.x]++, meet(block, threads, vote != 0); }
+void __syncthreads() { __syncthreads_or(0); }
+void __syncwarp() { warp_barriers[threadIdx.x]++, meet(warps[threadIdx.x / 32], 32, 0); }
+
+// Unlike a barrier, it doesn't order accesses to memory.
 unsigned long long shuffled(unsigned long long value, int gap) {
   slots[threadIdx.x] = value;
-  __syncwarp();
+  meet(warps[threadIdx.x / 32], 32, 0);
   value = slots[threadIdx.x ^ gap];
-  __syncwarp();
+  meet(warps[threadIdx.x / 32], 32, 0);
   return value;
 }
 
-// Returns 1 if some threads wait at a barrier that the others never reach.
+// Returns 1 if some threads wait at a barrier that the others never reach, and 2 after a race.
 extern "C" int launch(void (*entry)(long long*), long long* given, int blocks, int count) {
   kernel = entry, arguments = given, gridDim.x = blocks, threads = count;
-  block = {};
+  block = {}, has_raced = false;
   for (Meeting& warp : warps) warp = {};
   for (int b = 0; b < blocks; b++) {
     blockIdx.x = blocks - 1 - b;
-    for (unsigned t = 0; t < threads; t++) finished[t] = false;
+    forget_accesses(b == 0);
+    for (unsigned t = 0; t < threads; t++) finished[t] = barriers[t] = warp_barriers[t] = 0;
     for (bool running = true; running; backwards = !backwards) {
       const unsigned long long before = progress;
       running = false;
@@ -80,8 +85,11 @@ extern "C" int launch(void (*entry)(long long*), long long* given, int blocks, i
         const unsigned t = backwards ? threads - 1 - k : k;
         if (!finished[t]) resume(t), running |= !finished[t];
       }
-      if (running && progress == before) return 1;
+      if (running && progress == before) {
+        for (bool& is_started : started) is_started = false;  // The fibres are abandoned.
+        return 1;
+      }
     }
   }
-  return 0;
+  return 2 * has_raced;
 }

@@ -3,7 +3,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
-#define __shared__ static
+#define __shared__ static __attribute__((section("shared")))
 #define memcpy __builtin_memcpy
 
 extern struct Extent { unsigned x; } threadIdx, blockIdx, gridDim;
@@ -25,16 +25,16 @@ template <class T> T __shfl_xor_sync(unsigned, T x, int gap) {
   return same_bits<T>(shuffled(same_bits<unsigned long long>(x), gap));
 }
 
-// Fibres never overlap, so a plain update would pass for an atomic one. These count their uses.
-extern "C" { long long atomics_used; }
-template <class T> T exchanged(T* place, T value) {
+// Fibres never overlap, so to be atomic is only to go unseen by the search for races.
+#define ATOMIC template <class T> __attribute__((no_sanitize("thread"))) T
+ATOMIC exchanged(T* place, T value) {
   T old = *place;
-  *place = value, atomics_used++;
+  *place = value;
   return old;
 }
-template <class T> T atomicAdd(T* place, T x) { return exchanged(place, T(*place + x)); }
-template <class T> T atomicMax(T* place, T x) { return exchanged(place, *place > x ? *place : x); }
-template <class T> T atomicCAS(T* place, T old, T x) {
+ATOMIC atomicAdd(T* place, T x) { return exchanged(place, T(*place + x)); }
+ATOMIC atomicMax(T* place, T x) { return exchanged(place, *place > x ? *place : x); }
+ATOMIC atomicCAS(T* place, T old, T x) {
   return exchanged(place, *place == old ? x : *place);
 }
 
@@ -48,6 +48,9 @@ BINARY(hypot) BINARY(fmod) BINARY(nextafter) BINARY(copysign) BINARY(pow) BINARY
 extern "C" double fma(double, double, double);
 extern "C" float fmaf(float, float, float);
 
+extern "C" void set_shared_memory(char* start, char* stop);
+extern "C" __attribute__((weak, visibility("hidden"))) char __start_shared[], __stop_shared[];
+
 // Calls a kernel on arguments that are all 64-bit words.
 template <class... Rest> struct Caller {
   template <class Kernel, class... Done> static void call(Kernel f, long long*, Done... done) {
@@ -60,5 +63,6 @@ template <class First, class... Rest> struct Caller<First, Rest...> {
   }
 };
 template <class... Parameters> void call(void (*kernel)(Parameters...), long long* words) {
+  set_shared_memory(__start_shared, __stop_shared);
   Caller<Parameters...>::call(kernel, words);
 }

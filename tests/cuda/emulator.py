@@ -11,6 +11,13 @@ import numpy as np
 
 HERE = Path(__file__).parent
 FLAGS = ("-std=c++17", "-w", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing")
+WATCHED = (  # Each access calls races.cpp, in place of the sanitizer's own library.
+    "-fsanitize=thread",
+    "--param=tsan-distinguish-volatile=1",
+    "--param=tsan-instrument-func-entry-exit=0",
+    "-nodefaultlibs",
+)
+FAULTS = {1: "Some threads never reach a barrier.", 2: "Two threads race."}
 FENCE = 64  # Bytes on each side of an allocation, which no kernel may change.
 
 
@@ -24,7 +31,7 @@ def build(source, *flags):
 
 @cache
 def scheduler():
-    return build((HERE / "emulator.cpp").read_text(), "-O2", "-DSHARED")
+    return build((HERE / "emulator.cpp").read_text(), "-O2", "-DSHARED", f"-I{HERE}")
 
 
 class DeviceArray(np.ndarray):
@@ -55,24 +62,18 @@ class Emulator:
     xp = Namespace()
 
     def __init__(self):
-        self.launches, self.recordings, self.libraries = [], 0, []
         self.allocations = []
-
-    @property
-    def atomics_used(self):
-        return sum(ctypes.c_longlong.in_dll(x, "atomics_used").value for x in self.libraries)
 
     def load(self, source, names):
         scheduler()
         entries = (f'extern "C" void run_{x}(long long* w) {{ call({x}, w); }}\n' for x in names)
-        library = build((HERE / "emulator.h").read_text() + source + "".join(entries))
-        self.libraries.append(library)
+        library = build((HERE / "emulator.h").read_text() + source + "".join(entries), *WATCHED)
         return {name: partial(self._launch, getattr(library, f"run_{name}")) for name in names}
 
     def _launch(self, entry, grid, block, arguments):
-        self.launches.append((*grid, *block))
         words = (ctypes.c_longlong * len(arguments))(*arguments)
-        assert not scheduler().launch(entry, words, *grid, *block), "A barrier is never complete."
+        fault = scheduler().launch(entry, words, *grid, *block)
+        assert not fault, f"{entry.__name__}: {FAULTS[fault]}"
 
     def empty(self, shape, dtype):
         """Full of NaNs and -1s, to show up any read of what wasn't written."""
@@ -105,7 +106,6 @@ class Emulator:
         """Every launch has finished by the time that it returns."""
 
     def record(self, work):
-        self.recordings += 1
         return work
 
     def selected(self):

@@ -128,8 +128,8 @@ def _last_wins(s: Statement, temporaries: list[Buffer]) -> list[Statement]:
         rewriter = Rewriter(code := Code())
         rewriter.splice(Block(s.body[:-1]))
         buffer, at, guards = rewriter.place(store)
-        if stage == "clear":  # Steps that meet here all store the same number.
-            code.store(Store(last, at, code.index(ex.ZERO), None, guards, unique=True))
+        if stage == "clear":  # Only the elements in play, of what may be a large array.
+            code.store(Store(last, at, code.index(ex.ZERO), "minimum", guards))
         elif stage == "compete":
             code.store(Store(last, at, code.index(step), "maximum", guards))
         else:
