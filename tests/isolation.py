@@ -13,6 +13,7 @@ import pytest
 
 TESTS = Path(__file__).parent
 PATIENCE = 600  # Seconds. This only ends a hang: no test depends on being quick.
+QUICK_START = {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -21,7 +22,7 @@ def run(command, *, given=b"", **environment):
     """What a command prints. It must succeed, and print no error."""
     with subprocess.Popen(
         command,
-        env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
+        env={**os.environ, **QUICK_START, **environment},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

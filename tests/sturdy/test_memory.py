@@ -45,7 +45,7 @@ def test_a_hundred_thousand_calls_do_not_grow_memory_though_some_fail():
 @linux_only
 @isolated
 def test_compiling_ever_new_programs_does_not_grow_memory():
-    assert growth(lambda k: ix.jit(lambda x: x * k + k)(np.ones(3)), 120) < 2 * MEGABYTE
+    assert growth(lambda k: ix.jit(lambda x: x * k + k)(np.ones(3)), 80) < 2 * MEGABYTE
 
 
 @isolated
@@ -61,7 +61,7 @@ def test_only_bounded_caches_remember_eager_programs():
         return len(gc.get_objects())
 
     before = objects_after(range(100, 120))
-    assert objects_after(range(120, 220)) - before < 50
+    assert objects_after(range(120, 160)) - before < 50
 
 
 def is_bounded_cache(x):

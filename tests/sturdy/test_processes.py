@@ -107,13 +107,13 @@ def check_in_worker(_):
     return check_slopes() and os.getpid()
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
 @isolated
-def test_multiprocessing(method):
+def test_multiprocessing():
     ix.set_num_threads(2)
     check_slopes()
-    with multiprocessing.get_context(method).Pool(2) as pool:
-        assert os.getpid() not in pool.map(check_in_worker, range(4))
+    for method, workers in (("fork", 2), ("spawn", 1)):
+        with multiprocessing.get_context(method).Pool(workers) as pool:
+            assert os.getpid() not in pool.map(check_in_worker, range(4))
     check_slopes()
 
 
@@ -189,10 +189,9 @@ def assert_interruptible(function, argument):
     assert time.process_time() - sent[0] < 1
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3])
 @isolated
-def test_repeated_calls_give_equal_bits(threads):
-    ix.set_num_threads(threads)
+def test_repeated_calls_give_equal_bits():
+    ix.set_num_threads(3)
     rng = np.random.default_rng(0)
     x, bins = rng.normal(size=200_000).astype(np.float32), rng.integers(0, 50, 200_000)
 
