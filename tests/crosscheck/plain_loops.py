@@ -27,7 +27,7 @@ def where(test, a, b):
 
 
 def abs(x):
-    return x * np.sign(np.real(x))
+    return np.multiply(x, np.sign(np.real(x)))
 
 
 def maximum(a, b):
