@@ -1,6 +1,6 @@
 // Finds data races, which fibres alone would hide. Kernels are built with -fsanitize=thread, and
-// these stand in for its runtime. Two accesses race if they come from different threads of a launch,
-// one of them writes, and no barrier lies between. Atomic and volatile accesses are exempt.
+// these stand in for its runtime. Two accesses race if they come from different threads of a
+// launch, one of them writes, and no barrier lies between. Atomic and volatile ones are exempt.
 #include <unordered_map>
 
 namespace {
@@ -11,7 +11,8 @@ char *shared_start, *shared_stop;
 
 bool races(const Access& old, const Access& now) {
   if (old.block != now.block) return old.block >= 0;
-  const bool met_in_warp = old.thread / 32 == now.thread / 32 && old.warp_barriers != now.warp_barriers;
+  const bool same_warp = old.thread / 32 == now.thread / 32;
+  const bool met_in_warp = same_warp && old.warp_barriers != now.warp_barriers;
   return old.thread != now.thread && old.barriers == now.barriers && !met_in_warp;
 }
 

@@ -21,8 +21,8 @@ def host_items(program, kind):
 
 
 def softmax_and_more(x):
-    e = np.exp(x - x.max(axis=1, keepdims=True))
-    return e / e.sum(axis=1, keepdims=True), x.argmin(axis=1), (x > 0.9).any(axis=1)
+    e = np.exp(x - (top := x.max(axis=1, keepdims=True)))
+    return top, e / e.sum(axis=1, keepdims=True), x.argmin(axis=1), (x > 0.9).any(axis=1)
 
 
 @pytest.mark.parametrize("team", teams.TEAMS, ids=lambda team: "-".join(map(str, team)))

@@ -182,11 +182,8 @@ class Writer:
     def index(self, e: Expr) -> str:
         return operations.index(e, self.names.__getitem__)
 
-    def condition(self, guards: Sequence[Expr]) -> str:
-        return " && ".join(map(self.index, guards))
-
     def guarded(self, guards: Sequence[Expr], line: str) -> None:
-        self.do(f"if ({self.condition(guards)}) {line}" if guards else line)
+        self.do(f"if ({' && '.join(map(self.index, guards))}) {line}" if guards else line)
 
     def let(self, result: Register, text: str) -> None:
         self.do(f"const {c_type(result.dtype)} {self.name(result.name)} = {text};")
@@ -240,9 +237,7 @@ class Writer:
             case Index():
                 self.let(item.result, self.index(item.value))
             case Load():
-                text = self.element(item.buffer, item.indices)
-                guards = self.condition(item.guards)
-                self.let(item.result, f"{guards} ? {text} : 0" if guards else text)
+                self.load(item)
             case Store():
                 self.store(item)
             case Check():
@@ -253,6 +248,11 @@ class Writer:
                 self.reserve(item, 1)
             case _:
                 self.control(item, unison=False)
+
+    def load(self, item: Load, *conditions: str) -> None:
+        text = self.element(item.buffer, item.indices)
+        guards = " && ".join([*conditions, *map(self.index, item.guards)])
+        self.let(item.result, f"{guards} ? {text} : 0" if guards else text)
 
     def store(self, item: Store) -> None:
         value, dtype, guards = self.scalar(item.value), item.buffer.dtype, item.guards
@@ -372,6 +372,9 @@ class Writer:
             self.divide(item)
         elif any(inner in divided for inner in Block([item]).walk()):
             self.control(item, unison=True)
+        elif isinstance(item, Load) and item.buffer in self.kernel.loop.body.summary.writes:
+            self.settle(loops.summary(item))
+            self.load(item, "active")  # Or an idle team would race with the step's owner.
         elif isinstance(item, Let | Index | Load):
             self.settle(loops.summary(item))
             self.item(item)

@@ -80,7 +80,9 @@ IX_GENERIC T float_floor_divide(T a, T b) {
 
 IX_GENERIC i32 to_i32(T x) { return i32(magnitude(x) < T(0x1p31) ? x : T(-0x1p31)); }
 IX_GENERIC i64 to_i64(T x) { return i64(magnitude(x) < T(0x1p63) ? x : T(-0x1p63)); }
-IX_GENERIC u64 to_u64(T x) { return x >= T(0x1p63) ? to_i64(x - T(0x1p63)) ^ 1ull << 63 : to_i64(x); }
+IX_GENERIC u64 to_u64(T x) {
+  return x >= T(0x1p63) ? to_i64(x - T(0x1p63)) ^ 1ull << 63 : to_i64(x);
+}
 
 IX_FUNCTION f32 from_bf16(u32 x) { return real(x << 16); }
 IX_FUNCTION f32 from_f16(u32 x) {
