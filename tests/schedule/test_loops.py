@@ -102,3 +102,13 @@ def test_a_recursion_of_jitted_functions_is_not_unrolled():
     procedures = built.compiled.program.procedures
     assert all(isinstance(p, Procedure) and p.body.length < 3000 for p in procedures)
     assert 3 < len(procedures) < 15
+
+
+def test_a_recursion_through_both_branches_is_not_unrolled():
+    f = ix.sin
+    for _ in range(25):
+        f = ix.jit(lambda x, f=f: ix.cond(x > 0.5, lambda: f(x * 0.9), lambda: f(x + 0.3)))
+    x, scale = 0.7, 1.0
+    for _ in range(25):
+        x, scale = (x * 0.9, scale * 0.9) if x > 0.5 else (x + 0.3, scale)
+    assert ix.jit(ix.grad(f))(0.7) == pytest.approx(scale * np.cos(x), rel=1e-12)

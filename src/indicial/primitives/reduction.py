@@ -74,7 +74,11 @@ class Reduce(Operation):
         if combiner == "add":
             return [self(t, axes)]
         if combiner == "multiply":
-            return [_product_tangent(x, t, axes, results[0].shape)]
+            for axis in reversed(axes):  # One at a time, so that only a row's halves are stored.
+                if not x.shape[axis]:
+                    return [None]
+                x, t = self(x, [axis], combiner), _product_tangent(x, t, axis)
+            return [t]
         wins = el.equal(x, gather(results[0], dropping(x.shape, axes)))
         return [el.div0(self(el.where(wins, t, 0), axes), self(el.cast(wins, x.dtype), axes))]
 
@@ -86,19 +90,15 @@ class Reduce(Operation):
         operands[0].add(gather(cotangents[0], dropping(operands[0].shape, axes)))
 
 
-def _product_tangent(x: Value, t: Value, axes: Labels, shape: Shape) -> Tangent:
+def _product_tangent(x: Value, t: Value, axis: int) -> Value:
     """Multiplies halves together, so that nothing is divided by a factor that may be zero."""
-    count = math.prod(x.shape[k] for k in axes)
-    if count == 0:
-        return None
-    order = [*(k for k in range(len(x.shape)) if k not in axes), *axes]
-    x, t = (indexing.reshape(indexing.permute(v, order), (*shape, count)) for v in (x, t))
+    count, shape = x.shape[axis], x.shape[:axis] + x.shape[axis + 1 :]
     while count > 1:
         half = -(-count // 2)
-        low, high = (indexing.window(x.shape, len(shape), start, half) for start in (0, half))
+        low, high = (indexing.window(x.shape, axis, start, half) for start in (0, half))
         a, b = gather(x, low), gather(x, high)
         if count % 2:
-            b = el.where(el.less(indexing.arange(b.shape, len(shape)), count - half), b, 1)
+            b = el.where(el.less(indexing.arange(b.shape, axis), count - half), b, 1)
         t = el.add(el.mul0(gather(t, low), b), el.mul0(gather(t, high), a))
         x, count = el.multiply(a, b), half
     return indexing.reshape(t, shape)

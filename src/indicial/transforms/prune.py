@@ -62,6 +62,8 @@ def _pruned_call(body: Region, wanted: Flags) -> tuple[Region, Flags]:
         new = stage_closed(
             lambda *a: run_only(body, wanted, spread(a, used)), pick(body.inputs, used)
         )
+        if new.key == body.key:  # The original remembers what other passes have made of it.
+            return body
         return new.derive(("pruned call", (True,) * sum(wanted)), lambda: new)  # Nothing more goes.
 
     return body.derive(("pruned call", wanted), make), used

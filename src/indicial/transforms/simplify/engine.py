@@ -204,7 +204,8 @@ class Simplifier(Builder):
         params = {**node.params, "shared": is_shared and not self.in_loop}
         if should_inline(params) or (uses == 1 and not params["kept"]):
             return self._rewrite("inline_call", node, self.inline, operands)
-        params["body"] = simplify(params["body"], self.log, rounds=2)
+        body = params["body"] = simplify(params["body"], self.log, rounds=2)
+        body.derive(("simplified", self.log, 2), lambda: body)  # Or each caller would copy it anew.
         return bind(call, operands, **params)
 
     def custom(self, node: Node, operands: list[Value]) -> list[Value]:
