@@ -125,6 +125,22 @@ def test_plain_pickle_takes_transforms_of_importable_functions(slopes):
     close(pickle.loads(pickle.dumps(slopes))(X), 3 * X**2)
 
 
+@ix.jit
+def compiled(x):
+    return 3 * x**2
+
+
+def test_a_function_decorated_with_jit_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(compiled)) is compiled
+
+
+def test_jit_refuses_a_result_and_a_name_that_is_no_parameter():
+    with pytest.raises(TypeError, match="must be a function"):
+        ix.jit(cubes(X))
+    with pytest.raises(ValueError, match="`scale`"):
+        ix.jit(cubes, static_argnames="scale")
+
+
 def test_a_transform_decorates_a_method():
     class Scale:
         factor = 2.0

@@ -18,6 +18,7 @@ from indicial.frontend.execution import Recent, run_eagerly
 from indicial.frontend.handle import as_array, is_traced, is_weak
 from indicial.frontend.scope import current
 from indicial.frontend.traced import Static, Traced, is_dynamic
+from indicial.frontend.transformed import argument_numbers, importable_name, require_function
 from indicial.ir.core import state
 
 SIGNATURES_KEPT = 128
@@ -132,8 +133,11 @@ class Jitted:
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Jitted, (self._fun, *self._declared)
+    def __copy__(self) -> "Jitted":
+        return Jitted(self._fun, *self._declared)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return importable_name(self) or (Jitted, (self._fun, *self._declared))
 
 
 def _decline(*_: Any) -> Any:
@@ -150,6 +154,17 @@ def _positional_names(fun: Callable[..., Any]) -> list[str]:
     except (TypeError, ValueError):  # Some built-ins have no signature.
         return []
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _check_names(fun: Callable[..., Any], names: Sequence[str]) -> None:
+    for name in names:
+        try:
+            inspect.signature(fun).bind_partial(**{name: None})
+        except ValueError:  # Some built-ins have no signature.
+            return
+        except TypeError:
+            cause = f"`static_argnames` has `{name}`, but the function takes no such keyword."
+            raise error(ValueError, cause, "Correct the name, or use `static_argnums`.") from None
 
 
 def _static_both_ways(
@@ -178,6 +193,7 @@ def jit(
         return functools.partial(
             jit, static_argnums=static_argnums, static_argnames=static_argnames
         )
-    numbers = (static_argnums,) if isinstance(static_argnums, int) else static_argnums or ()
-    names = (static_argnames,) if isinstance(static_argnames, str) else static_argnames or ()
-    return Jitted(fun, tuple(numbers), tuple(names))
+    require_function(fun, "The first argument of `jit`", "Write `ix.jit(f)(x)`.")
+    names = [static_argnames] if isinstance(static_argnames, str) else [*(static_argnames or ())]
+    _check_names(fun, names)
+    return Jitted(fun, () if static_argnums is None else argument_numbers(static_argnums), names)
