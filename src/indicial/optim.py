@@ -16,8 +16,8 @@ from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array, is_array_like, wrap
 from indicial.frontend.promotion import apply
 from indicial.ir.types import INT64, Type, is_float
-from indicial.nn.precision import stored, wide
-from indicial.nn.settings import checked_setting, is_zero
+from indicial.library.precision import stored, wide
+from indicial.library.settings import checked_setting, is_zero
 from indicial.primitives.indexing import zeros
 
 __all__ = ["Optimiser", "State", "adam", "sgd"]

@@ -11,7 +11,7 @@ from indicial.frontend.derivatives import stop_gradient
 from indicial.frontend.handle import as_array
 from indicial.frontend.promotion import apply, pointwise, where
 from indicial.library import standard
-from indicial.nn.precision import float_type, stored, wide
+from indicial.library.precision import float_type, stored, wide
 
 
 @pointwise

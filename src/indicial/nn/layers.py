@@ -12,8 +12,8 @@ from indicial.frontend.notation import build
 from indicial.frontend.promotion import apply, result_type
 from indicial.index.maps import Shape
 from indicial.library import standard
+from indicial.library.precision import float_type, stored, wide
 from indicial.library.standard.arguments import shape_of
-from indicial.nn.precision import float_type, stored, wide
 from indicial.nn.windows import Pair, at_least, pair, windows
 from indicial.primitives.reduction import neutral
 

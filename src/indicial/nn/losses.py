@@ -14,9 +14,9 @@ from indicial.frontend.notation import build
 from indicial.frontend.promotion import apply, where
 from indicial.ir.types import DType, integer_range
 from indicial.library import standard
+from indicial.library.precision import float_type, stored, wide
+from indicial.library.settings import checked_setting, is_zero
 from indicial.nn.activations import log_softmax
-from indicial.nn.precision import float_type, stored, wide
-from indicial.nn.settings import checked_setting, is_zero
 from indicial.primitives.checks import check
 
 MASKED_LABEL = -1
