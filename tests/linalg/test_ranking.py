@@ -76,6 +76,20 @@ def test_long_rows_are_neither_copied_nor_sorted_without_jit():
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("k", [1, 5, 30, 69])
+def test_short_rows_are_not_sorted_either(k, monkeypatch):
+    x, lengths = sample("f8"), []
+    for name in ("sort", "argsort"):
+
+        def recording(rows, *args, sort=getattr(np, name), **options):  # noqa: B008
+            lengths.append(rows.shape[-1])
+            return sort(rows, *args, **options)
+
+        monkeypatch.setattr(np, name, recording)
+    assert_picks(ix.top_k(x, k, 0), x, np.array([best_first(column)[:k] for column in x.T]).T)
+    assert set(lengths) == {k}
+
+
 def test_over_several_axes_the_position_is_flat():
     x = np.random.default_rng(2).random((2, 3, 4))
     assert ix.max_and_argmax(x, None) == (x.max(), x.argmax())

@@ -57,11 +57,24 @@ class Largest(Ranking):
         return self.positions(value, count)
 
     def evaluate(self, operands: Sequence[NDArray], /, **params: Any) -> list[NDArray]:
-        return [np.ascontiguousarray(_descending(operands[0])[..., : params["count"]])]
+        (x,), count = operands, params["count"]
+        if not count:
+            return [np.empty((*x.shape[:-1], 0), INT64)]
+        chosen = np.flatnonzero(_is_among_largest(x, count)).reshape(*x.shape[:-1], count)
+        return [np.take_along_axis(chosen, _descending(x.take(chosen)), -1) % x.shape[-1]]
 
     def work(self, operands: Sequence[Type], /, **params: Any) -> int:
         count: int = params["count"]
         return operands[0].size + 32 * count * count.bit_length()
+
+
+def _is_among_largest(x: NDArray, count: int) -> NDArray:
+    """All above each row's `count`-th largest, and as many of its first equals as fit."""
+    least = np.partition(x, -count)[..., -count, None]
+    is_nan, least_is_nan = np.isnan(x), np.isnan(least)
+    above, equal = (x > least) | (is_nan & ~least_is_nan), (x == least) | (is_nan & least_is_nan)
+    room = count - above.sum(-1, keepdims=True)
+    return np.asarray(above | (equal & (equal.cumsum(-1) <= room)))
 
 
 def _descending(x: NDArray) -> NDArray:
