@@ -61,7 +61,7 @@ class ScalarWriter(Draft):
     def index(self, size, depth=2):
         """An index into an axis. Very rarely it may be out of range."""
         text, style = self.integer(depth), self.draw(60)
-        if style == 59:
+        if style == 59 and not self.block.in_statement:  # There, an unused read never runs.
             return text
         return f"{text} % {size}" + (f" - {1 + style % size}" if style % 6 == 5 else "")
 
