@@ -121,7 +121,7 @@ def test_each_lane_reads_and_writes_a_row_of_its_own(machine, width):
 
 
 def test_the_gradient_of_a_product_over_pairs_stores_no_pairs():
-    x = numbers(1500)
+    x = numbers(2500)
     built = Built(ix.grad(lambda x: ix.prod(lambda i, j: 1 + 1e-4 * x[i] * x[j])), x)
     factors = 1 + 1e-4 * np.outer(x, x)
     close(built.run(), 2e-4 * factors.prod() * (x / factors).sum(axis=1), 1e-9)
