@@ -47,6 +47,8 @@ CASES = {
     "pinv wide": ((2, 2, 4), lambda la, a: la.pinv(a)),
     "pinv low rank": ((4, 2), lambda la, a: la.pinv(a @ a[:3].T, rtol=1e-9)),
     "lstsq": ((6, 4), lambda la, a: la.lstsq(a[:, :3], a[:, 3])[:2]),
+    "pinv truncated": ((2, 3, 4), lambda la, a: la.pinv(a, 0.6)),
+    "lstsq truncated": ((6, 5), lambda la, a: la.lstsq(a[:, :4], a[:, 4], 0.6)[0]),
     "norms": ((3, 4), lambda la, a: tuple(la.norm(a, k) for k in (None, "nuc", 2, 1))),
     "3-norm": ((3, 4), lambda la, a: la.norm(a, 3, axis=0)),
 }

@@ -73,14 +73,31 @@ def _pseudo_inverse(a: Array, rtol: Array) -> Array:
 
 @_pseudo_inverse.defjvp
 def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Golub and Pereyra's rule, which unlike the SVD's holds where singular values coincide."""
+    """Golub and Pereyra's rule, which unlike the SVD's holds where singular values coincide.
+
+    It takes the dropped singular values for zeros, so their share is added.
+    """
     result = _pseudo_inverse(*primals)
     a, p, da = (Matrix(value_of(x)) for x in (primals[0], result, tangents[0]))
     wide = a.shape[-2] < a.shape[-1]  # Working on the tall form keeps every square small.
     a, p, da = (x.T if wide else x for x in (a, p, da))
     left, right = p @ p.T @ da.T, da.T @ p.T @ p
     dp = left + right - (p @ da + left @ a) @ p - p @ a @ right
+    dp = dp + _share_of_dropped(a, da, primals[1])
     return result, wrap((dp.T if wide else dp).value)
+
+
+def _share_of_dropped(a: Matrix, da: Matrix, rtol: Array) -> Matrix:
+    """A kept singular value s and a dropped one r·s are coupled by r / (s² (1 − r²))."""
+    values, left, right = singular(a)
+    u, vt = Matrix(left), Matrix(right)
+    change = u.T @ da @ vt.T
+    sizes, kept = change.by_column(values), change.by_column(_significant(values, rtol))
+    coupled = el.less(kept.T.value, kept.value)
+    s = Matrix(el.where(coupled, sizes.value, 1))
+    r = Matrix(el.where(coupled, sizes.T.value, 0)) / s
+    weights = r / s / (s - s * r * r)
+    return vt.T @ ((weights + weights.T) * ((r + r.T) * change.T + change)) @ u.T
 
 
 def _pinv(a: Matrix, rtol: Any) -> Matrix:
@@ -93,7 +110,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
     """The pseudo-inverse, with singular values up to `rcond` times the largest taken as 0.
 
     `rcond` is 1e-15 by default. `rtol` is the same option, for which None means the longer side
-    times the dtype's epsilon. The derivative is that among matrices of the same rank.
+    times the dtype's epsilon. The derivative holds while the same number of values is dropped.
     """
     array = matrices(a, "pinv", square=hermitian)
     if rcond is not None and rtol is not _UNSET:
