@@ -71,6 +71,25 @@ def test_transforms_add_and_remove_leading_batch_axes():
     assert_allclose(raw(built)[1], raw(mapped))
 
 
+@pytest.mark.parametrize(
+    ("axis", "inside", "outside"),
+    [
+        (1, "b | i -> p", "b _ | i -> p"),
+        (2, "b | i -> o", "b | i -> o _"),
+        (-1, "b | o p", "b | o p _"),
+    ],
+)
+def test_vmap_over_any_axis_leaves_the_others_their_labels(axis, inside, outside):
+    def double(parts):
+        assert parts["x"].spec == inside
+        return parts["x"] * 2, "text"
+
+    x = tensor("b | i -> o p", 2, 2, 2, 2)
+    doubled, _ = ix.vmap(double, axis, axis)({"x": x})
+    assert doubled.spec == outside
+    assert_allclose(raw(doubled), 2 * raw(x))
+
+
 def test_einsum_passes_labels_and_places_results():
     a, b = tensor("n | row col", 2, 3, 3), tensor("_", 3)
     assert ix.einsum("...|i j; j => ...|j->i", a, b).spec == "n | col -> row"

@@ -50,7 +50,7 @@ def vmap(
     """A function that applies `fun` along an axis of its arguments. None leaves one unmapped."""
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs))
+        leaves = trees.flatten((args, kwargs))[0]
         positional = tuple(in_axes) if isinstance(in_axes, list) else in_axes
         axes = _axes_for(positional, args, "in_axes") + _axes_for(0, kwargs, "in_axes")
         values = {k: value_of(leaves[k]) for k, axis in enumerate(axes) if axis is not None}
@@ -62,7 +62,10 @@ def vmap(
             raise error(
                 ShapeError, cause, "Map over axes of equal size, and give None for the rest."
             )
+        leading = trees.relabelled((args, kwargs), [(axis, 0) for axis in axes])
+        structure = trees.flatten(leading)[1]
         found: list[Leaves] = []
+        places: list[int | None] = []
 
         def body(i: Value) -> list[Value]:
             with entered("body"):
@@ -76,14 +79,15 @@ def vmap(
             (size,) = sizes
             closure = stage(body, [counter_like(np.asarray(size))])
             template = found[0].around([0] * len(found[0].values))
-            places = pick(_axes_for(out_axes, template, "out_axes"), found[0].is_array)
-            if None in places:
-                _check_unmapped(closure.region, places)
+            places.extend(_axes_for(out_axes, template, "out_axes"))
+            of_arrays = pick(places, found[0].is_array)
+            if None in of_arrays:
+                _check_unmapped(closure.region, of_arrays)
             results = bind(build, closure.captured, body=closure.region, shape=(size,))
-            return list(map(_moved, results, places))
+            return list(map(_moved, results, of_arrays))
 
-        results = fused(work)
-        return found[0].around([exported(x) for x in results])
+        results = [exported(x) for x in fused(work)]
+        return trees.relabelled(found[0].around(results), [(0, place) for place in places])
 
     return mapped
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import optree
@@ -24,6 +24,21 @@ def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], PyTree
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     leaves, structure = flatten(tree)
     return structure.unflatten(map(function, leaves, *map(structure.flatten_up_to, others)))
+
+
+def relabelled(tree: Any, moves: Sequence[tuple[int | None, int | None]]) -> Any:
+    """Has each `Tensor` move a label `(source, destination)`. There is one move for each leaf."""
+    if not any(map(any, moves)):
+        return tree
+
+    def has_labels(node: Any) -> bool:
+        return hasattr(type(node), "__move_label__")
+
+    nodes, structure = optree.tree_flatten(tree, has_labels, namespace=NAMESPACE)
+    pairs = zip(nodes, moves, strict=True)
+    return structure.unflatten(
+        x.__move_label__(*move) if any(move) and has_labels(x) else x for x, move in pairs
+    )
 
 
 def _register_dataclass(kind: type) -> None:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -70,7 +70,7 @@ class Tensor:
     separated by spaces or commas, and `_` is unlabelled. `data` is stored as batch, outputs,
     inputs. Pointwise operations broadcast within each kind, `@` composes, and `.T` swaps inputs
     and outputs. It is a pytree, so transforms take and return it: a leading axis that `vmap` or
-    `build` adds is an unlabelled batch axis, and the axis that `vmap` maps over must lead.
+    `build` adds is an unlabelled batch axis.
     """
 
     __slots__ = ("_data", "_labels")
@@ -148,6 +148,7 @@ class Tensor:
     __truediv__, __rtruediv__ = _operator(operator.truediv)
     __floordiv__, __rfloordiv__ = _operator(operator.floordiv)
     __mod__, __rmod__ = _operator(operator.mod)
+    __divmod__, __rdivmod__ = _operator(divmod)
     __pow__, __rpow__ = _operator(operator.pow)
     __and__, __rand__ = _operator(operator.and_)
     __or__, __ror__ = _operator(operator.or_)
@@ -180,6 +181,15 @@ class Tensor:
     def __pointwise__(self, function: Callable[..., Any], operands: Any, options: Any) -> Any:
         """The hook by which `ix`'s elementwise functions broadcast by kind."""
         return _pointwise(function, operands, options)
+
+    def __move_label__(self, source: int, destination: int) -> "Tensor":
+        """The hook by which `vmap` maps any axis. A label joins the first kind it can."""
+        labels = list(self.labels)
+        source, destination = source % len(labels), destination % len(labels)
+        labels.insert(destination, labels.pop(source))
+        ends = (end - (source < end) for end in accumulate(map(len, self._labels)))
+        bounds = pairwise([0, *(end + (destination <= end) for end in ends)])
+        return _assemble(Kinds(*(tuple(labels[a:b]) for a, b in bounds)), [self._data])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options or (ufunc.signature and ufunc is not np.matmul):
