@@ -131,11 +131,13 @@ def scatter_in_place(
         view[...] = updates if combine is None else combine(view, updates)
     elif target.size and updates.size:
         indices, valid = indexing.locate(map, target.shape, operands)
-        kept = np.broadcast_to(valid, map.shape)
-        at = tuple(np.broadcast_to(index, map.shape)[kept] for index in indices)
-        values = updates[kept]
-        if not at:
-            target, at = target[None], (np.zeros(len(values), INT64),)
+        if target.flags.c_contiguous:  # NumPy's `at` is many times quicker on one axis.
+            strides = maps.c_strides(target.shape)
+            indices = [sum(index * stride for index, stride in zip(indices, strides, strict=True))]
+            target = target.reshape(-1)
+        kept = ... if np.all(valid) else np.broadcast_to(valid, map.shape)
+        at = tuple(np.broadcast_to(index, map.shape)[kept].ravel() for index in indices)
+        values = updates[kept].ravel()
         if combine is None:
             target[at] = values  # NumPy assigns in order, so the last one wins.
         else:
