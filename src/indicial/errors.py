@@ -38,7 +38,7 @@ class Location(NamedTuple):
         return f"{place}\n    {self.source}" if self.source else place
 
 
-_CALLERS = ("numpy", "optree", "scipy")  # Packages that call us on the user's behalf.
+_CALLERS = ("numpy", "optree", "pandas", "scipy")  # Packages that call us on the user's behalf.
 _LIBRARIES = (
     os.path.dirname(__file__) + os.sep,
     *(os.path.join(os.path.dirname(np.__path__[0]), name, "") for name in _CALLERS),

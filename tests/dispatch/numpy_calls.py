@@ -26,6 +26,11 @@ INPUTS = {
 }
 HOLES = np.where([[0, 1, 0, 0], [0, 1, 0, 1], [0, 1, 0, 0]], np.nan, 0)  # Column 1 is all NaN.
 GAPS = np.where([[0, 1, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0]], np.nan, 0)
+NUMPY_HAS_PLANAR_CROSS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
+
+
+def planar_crosses(a):
+    return np.cross(a[:, :2], a[0, 1:]), np.cross(a[:, :2], a.T, axisc=0)
 
 
 def after(function, x, *args, **kwargs):
@@ -124,6 +129,8 @@ SELECTION = [
     ),
     lambda m, s, k: (np.clip(m, -s, s), np.clip(m, None, 0), m.clip(min=0), np.clip(k, 0.5, 3)),
     lambda m, n, b: (np.clip(m, 0, None, dtype="f4"), into(np.clip, n, m, None, 0, where=b)),
+    lambda m, b: (np.take(m, b), np.asanyarray(m, like=m)),
+    lambda s: (np.sum(s, 0), np.max(s, axis=-1, keepdims=True), np.argmax(s, 0)),
     lambda m, i: (np.take(m, i), np.take(m, i + 2, 0, mode="clip"), m.take(1, axis=1)),
     lambda m, i: np.take_along_axis(m, i[:3, None], 1),
     lambda m: (np.compress([1, 0, 1], m, 0), np.extract(INPUTS["b"], m), m.compress([0, 1])),
@@ -257,7 +264,7 @@ ALGEBRA = [
     lambda m, u, a: (np.kron(m, a), np.kron(u, a), np.kron(2.0, u)),
     lambda t, k: (np.trace(t, 1, 1, 2), la.trace(t), k.trace()),
     lambda a, m: (np.cross(a, a[0]), np.cross(m, m[::-1], axis=0), la.cross(a, a.T)),
-    lambda a: (np.cross(a[:, :2], a[0, 1:]), np.cross(a[:, :2], a.T, axisc=0)),
+    lambda a: planar_crosses(a) if NUMPY_HAS_PLANAR_CROSS else np.cross(a, a.T, axisc=0),
     lambda m, u, a: (la.multi_dot([a, m, u]), la.multi_dot([u, m.T, a, m]), la.vecdot(m, u)),
     lambda a, m: (la.solve(a, m), la.inv(a), la.det(a), la.slogdet(a), la.matrix_power(a, -2)),
     lambda p: (la.cholesky(p), la.eigh(p)[0], la.eigvalsh(p, "U")),

@@ -139,6 +139,12 @@ def test_a_pandas_column_on_the_left_gives_way():
     assert_array_equal(ix.grad(lambda x: (column * x).sum())(np.ones(2)), [1, 2])
 
 
+def test_a_pandas_table_that_cannot_give_way_is_named():
+    table = pytest.importorskip("pandas").DataFrame(np.eye(2))
+    with pytest.raises(ix.TraceError, match=r"(?s)DataFrame.*table @ x.*to_numpy"):
+        ix.grad(lambda x: (table @ x).sum())(np.ones(2))
+
+
 def add_in_place(x):
     plain = np.zeros(3)
     plain += x

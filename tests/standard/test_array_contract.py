@@ -256,13 +256,17 @@ def test_a_mistake_is_explained(call, kind, words):
 
 SCIPY_THROUGH_THE_NAMESPACE = """
 import numpy as np
+import scipy
 from scipy import special, stats
 import indicial as ix
 
 x = np.array([0.3, -1.2, 2.0, 0.7, 1.1])
 for f in (special.logsumexp, lambda x: special.softmax(x)[2], stats.skew):
     differences = [(f(x + step) - f(x - step)) / 2e-6 for step in 1e-6 * np.eye(5)]
-    for value, slopes in (ix.value_and_grad(f)(x), ix.jit(ix.value_and_grad(f))(x)):
+    ways = [ix.value_and_grad(f), ix.jit(ix.value_and_grad(f))]
+    if f is stats.skew and np.lib.NumpyVersion(scipy.__version__) >= "1.18.0":
+        ways.pop()  # It asks Python's `any` whether there is a NaN, which `jit` can't answer.
+    for value, slopes in (way(x) for way in ways):
         np.testing.assert_allclose(value, f(x), rtol=1e-12)
         np.testing.assert_allclose(slopes, differences, atol=1e-8)
 """

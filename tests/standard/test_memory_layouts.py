@@ -1,5 +1,9 @@
 """Arrays as people hold them: any strides, order and alignment, and other libraries' types."""
 
+import array
+from collections import deque
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -95,6 +99,36 @@ def test_a_pytorch_tensor_shares_its_memory():
     assert tensor[0, 1] == 9
     assert torch.from_dlpack(ix.asarray(X)).data_ptr() == X.ctypes.data
     assert_like(ix.sum(torch.ones(300, dtype=torch.bfloat16)), np.asarray(300, ix.bfloat16))
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_bfloat16_passes_through_dlpack_both_ways(version):
+    torch = pytest.importorskip("torch")
+    ours = ix.asarray(X, dtype=ix.bfloat16).T
+    tensor = torch.from_dlpack(ours.__dlpack__(max_version=version))
+    assert torch.equal(tensor, torch.tensor(X.T).bfloat16())
+    ix.from_dlpack(tensor)[0, 1] = 9
+    assert ours[0, 1] == 9
+    assert isinstance(ours.max(), ix.Array)
+
+
+@pytest.mark.parametrize("powers", [range(4), array.array("i", range(4)), deque(range(4))])
+def test_any_sequence_is_an_operand(powers):
+    both_sides = ix.jit(lambda x: (x**powers, powers * x))
+    assert_like(both_sides(X), (X**powers, powers * X))
+
+
+@pytest.mark.parametrize("run", [lambda f: f, ix.jit], ids=["eager", "jit"])
+def test_a_list_is_assigned_number_by_number(run):
+    def assign(x, numbers):
+        x[:] = numbers
+        return x
+
+    for dtype, numbers in (("i8", (2**62 + 1, 0.5)), ("u8", (2**64 - 1, 1))):
+        expected = assign(np.zeros(2, dtype), numbers)
+        assert_like(run(partial(assign, numbers=numbers))(ix.zeros(2, dtype)), expected)
+    with pytest.raises(OverflowError):
+        run(lambda x: assign(x, [1, -1]))(ix.zeros(2, "u1"))
 
 
 def test_an_object_with_only_dlpack():

@@ -8,6 +8,7 @@ import numpy as np
 
 from indicial.errors import TraceError, error
 from indicial.frontend import assignment, protocols
+from indicial.frontend.dlpack import capsule_of
 from indicial.frontend.handle import (
     is_traced,
     known,
@@ -207,8 +208,7 @@ class Array(Methods):
         copy: Any = None,
     ) -> Any:
         given = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
-        options = {name: x for name, x in given.items() if x is not None}  # NumPy 2.0 lacks some.
-        return self._numbers("DLPack").__dlpack__(**options)
+        return capsule_of(self._numbers("DLPack"), **given)
 
     def __dlpack_device__(self) -> Any:
         return self._numbers("DLPack").__dlpack_device__()

@@ -22,7 +22,7 @@ from indicial.frontend.handle import (
 )
 from indicial.frontend.scope import current
 from indicial.index import maps
-from indicial.ir.types import HALVES
+from indicial.ir.types import DTYPES, HALVES
 from indicial.primitives import elementwise as el
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class _UnsupportedAttribute(TraceError, AttributeError):
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     result = protocols.call_function(function, args, kwargs)
-    if isinstance(result, np.number | np.bool) and result.dtype.kind != "c":
+    if isinstance(result, np.generic) and result.dtype in DTYPES:
         return as_array(result)
     return result
 

@@ -12,8 +12,10 @@ from indicial.frontend.handle import (
     FLOAT16,
     Handle,
     as_array,
+    as_numpy,
     check_dtype,
     common_dtype,
+    is_traced,
     is_weak,
     value_of,
     wrap,
@@ -70,6 +72,8 @@ def converted(x: Any, dtype: DType) -> Value:
     if type(x) in (int, float):
         with np.errstate(over="ignore"):
             return np.asarray(float(x) if is_float(dtype) else x, dtype)
+    if isinstance(x, list | tuple | range) and dtype.kind in "iu" and not is_traced(x):
+        return as_numpy(x, dtype)  # Number by number, so none is rounded or wraps.
     value = value_of(x)
     if is_weak(x) and value.dtype == INT64 and dtype.kind in "iu" and dtype != INT64:
         lo, hi = integer_range(dtype)
@@ -221,6 +225,6 @@ def where(condition: Any, x1: Any, x2: Any, /) -> "Array":
 
 def is_operand(x: Any) -> bool:
     """Whether an operator should take it. Otherwise the other operand has its turn."""
-    if isinstance(x, Handle | int | float | complex | list | tuple | np.ndarray | np.generic):
-        return True
+    if isinstance(x, Handle | int | float | complex | np.ndarray | np.generic | Sequence):
+        return not isinstance(x, str | bytes)
     return hasattr(x, "__array__") and getattr(x, "__array_ufunc__", True) is not None

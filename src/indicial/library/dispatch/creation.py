@@ -29,6 +29,7 @@ def _in_any_order(function: Callable[..., Array]) -> Callable[..., Array]:
 # NumPy hands over `array`, `asarray` and `full` only if they are given `like=`.
 for _name in ("array", "asarray", "copy", "full", "full_like", "zeros_like", "ones_like"):
     implements(getattr(np, _name))(_in_any_order(getattr(xp, _name)))
+implements(np.asanyarray)(_in_any_order(xp.asarray))
 implements(np.empty_like)(_in_any_order(xp.empty_like))
 implements(np.astype)(xp.astype)
 implements(np.tril)(xp.tril)

@@ -8,7 +8,7 @@ import numpy as np
 
 from indicial.errors import ShapeError, error
 from indicial.frontend.array import Array
-from indicial.frontend.handle import Handle, as_array, as_numpy, is_traced, is_weak, value_of, wrap
+from indicial.frontend.handle import as_array, as_numpy, is_traced, is_weak, value_of, wrap
 from indicial.frontend.notation import static_size
 from indicial.frontend.promotion import converted, result_type, where
 from indicial.index import expr as ex
@@ -69,7 +69,9 @@ def copy(x: Any, /) -> Array:
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
     """An `Array` on the memory of any object that has `__dlpack__`."""
-    return asarray(x if isinstance(x, Handle) else np.from_dlpack(x), device=device, copy=copy)
+    if not hasattr(x, "__dlpack__"):
+        raise error(TypeError, f"A {type(x).__name__} has no `__dlpack__`.", "Use `ix.asarray`.")
+    return asarray(x, device=device, copy=copy)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Array:

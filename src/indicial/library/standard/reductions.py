@@ -55,6 +55,8 @@ def _reduced(
         cause = "`shape` sizes a function's indices, but this is a reduction of an array."
         raise error(TypeError, cause, "Use `axis`.")
     value = value_of(x)
+    if not value.shape and type(axis) is int and axis in (0, -1):  # NumPy allows it of a scalar.
+        axis = None
     axes = tuple(sorted(axes_of(axis, len(value.shape))))
     result = rule(value, axes)
     if keepdims:

@@ -52,7 +52,8 @@ def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise
 
     An index out of range raises `IndexError`, unless `mode` is "wrap" or "clip".
     """
-    (array, axis), at = along(x, axis), _positions(indices)
+    (array, axis), at = along(x, axis), as_array(indices)
+    at = astype(at, INT64) if at.dtype == bool else _positions(at)  # As NumPy's: not a mask.
     at = at if mode == "raise" else bounded(at, array.shape[axis], mode, "An index")
     taken = array[(*[slice(None)] * axis, at)]
     return taken if at.ndim else copy(taken)
