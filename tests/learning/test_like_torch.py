@@ -55,13 +55,15 @@ def test_functions(name, shapes, options):
     compare_with_gradients(name, *calls, shapes)
 
 
+@pytest.mark.parametrize("weights", [(), (np.array([0.5, 2, 0, 1]),)], ids=["even", "weighted"])
 @pytest.mark.parametrize("options", [{"ignore_index": -100}, {"label_smoothing": 0.1}])
-def test_cross_entropy(options):
+def test_cross_entropy(options, weights):
     masked = options.get("ignore_index", ix.nn.MASKED_LABEL)
     labels = np.random.default_rng(1).choice([masked, 0, 1, 2, 3], (2, 9, 8))
     target, in_torch = torch.tensor(labels), options | {"ignore_index": masked}
-    ours = lambda x: ix.nn.cross_entropy(x, labels, **options)
-    theirs = lambda x: torch.nn.functional.cross_entropy(x, target, **in_torch)
+    ours = lambda x: ix.nn.cross_entropy(x, labels, *weights, **options)
+    tensors = target, *map(torch.tensor, weights)
+    theirs = lambda x: torch.nn.functional.cross_entropy(x, *tensors, **in_torch)
     compare_with_gradients("cross_entropy", ours, theirs, [IMAGES])
 
 

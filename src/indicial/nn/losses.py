@@ -106,6 +106,7 @@ def num_correct(outputs: Any, labels: Any) -> Array:
 def cross_entropy(
     logits: Any,
     labels: Any,
+    weight: Any = None,
     *,
     ignore_index: int | None = None,
     reduction: str = "mean",
@@ -116,7 +117,7 @@ def cross_entropy(
     `logits` is `(classes,)` or `(batch, classes, …)`, and `labels` lacks the class axis.
     `reduction` may also be `"sum"`, or `"none"` for each row's loss. A label that equals
     `ignore_index` is masked too. `label_smoothing` is the share of the target that is spread evenly
-    over the classes.
+    over the classes. `weight` has a factor for each class, and makes the mean a weighted one.
     """
     smoothing = checked_setting(label_smoothing, "label_smoothing", below=1)
     if reduction not in ("mean", "sum", "none"):
@@ -127,13 +128,20 @@ def cross_entropy(
         x = wide(x, dtype)
         x = standard.moveaxis(x, 1, -1) if x.ndim > 2 else x
         label, logs = _checked(labels, x, "(batch, classes, …)", ignore_index), log_softmax(x)
+        weights = standard.ones(x.shape[-1], x.dtype) if weight is None else wide(weight, dtype)
+        if weights.shape != x.shape[-1:]:
+            cause = f"`weight` has the shape {weights.shape}, for {x.shape[-1]} classes."
+            raise error(ShapeError, cause, "Give one number for each class.")
+        logs = logs if weight is None else logs * weights
         losses = 0 - _at_label(logs, label)  # A masked row's is 0, and not -0.
         if not is_zero(smoothing):
             even = where(label == MASKED_LABEL, 0, -standard.mean(logs, axis=-1))
             losses = wide(1 - smoothing, dtype) * losses + wide(smoothing, dtype) * even
         if reduction == "none":
             return stored(losses, dtype)
-        count = standard.sum(label != MASKED_LABEL) if reduction == "mean" else 1
-        return stored(standard.sum(losses) / wide(apply("maximum", count, 1), dtype), dtype)
+        if reduction == "sum":
+            return stored(standard.sum(losses), dtype)
+        total = standard.sum(weights.get(label))
+        return stored(standard.sum(losses) / where(total == 0, 1, total), dtype)
 
     return fuse(formula, logits)  # type: ignore[no-any-return]
