@@ -1,5 +1,7 @@
 """`ix.op` under every transform, against closed forms."""
 
+import pickle
+
 import cloudpickle
 import numpy as np
 import pytest
@@ -192,3 +194,12 @@ def test_errors_name_the_operation(body, operands, kind, words):
 def test_a_bad_logic_is_refused_at_once():
     with pytest.raises(ix.ShapeError):
         ix.op("i k => i => k")
+
+
+@ix.op("i k => i")
+def row_sums(out, a):
+    out += a
+
+
+def test_an_operation_of_a_module_pickles_by_name():
+    assert_allclose(pickle.loads(pickle.dumps(row_sums))(A), A.sum(axis=1))

@@ -17,6 +17,7 @@ from indicial.frontend.closures import call_wrapped
 from indicial.frontend.custom import custom_jvp, custom_vjp
 from indicial.frontend.handle import as_array, is_traced, is_weak, value_of, wrap
 from indicial.frontend.promotion import converted, result_type
+from indicial.frontend.transformed import importable_name
 from indicial.ir.builder import stage
 from indicial.ir.core import Closure, Value, pick, replay, setting, spread, state, type_of
 from indicial.ir.types import DType, Type, integer_range, is_float
@@ -152,6 +153,10 @@ class Operation:
             if isinstance(message, str) and not message.startswith(heading):
                 problem.args = (heading + message,)
             raise
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        state = {"_backward": self._backward}
+        return importable_name(self) or (Operation, (self._forward, self._logic, self._init), state)
 
     def __repr__(self) -> str:
         return f"<operation {self._name}: {self._logic}>"
