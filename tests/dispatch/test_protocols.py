@@ -113,6 +113,16 @@ def test_half_types_accumulate_in_float32():
         assert_allclose(np.asarray(total, float), 3000, rtol=2**-8)
 
 
+def test_bfloat16_keeps_its_dtype_with_or_without_jit():
+    def f(x):
+        return np.matmul(x, x), np.clip(x, 0.5, 2.0), np.max(x)
+
+    x = np.arange(4.0).reshape(2, 2)
+    for run in (f, ix.jit(f)):
+        for ours, theirs in zip(run(ix.asarray(x, dtype=ix.bfloat16)), f(x), strict=True):
+            assert (ours.dtype, np.asarray(ours, float).tolist()) == (ix.bfloat16, theirs.tolist())
+
+
 def test_python_control_flow_works_under_a_derivative():
     def f(x):
         if np.allclose(x, x[::-1]) or 2.0 not in x:

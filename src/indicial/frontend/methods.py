@@ -221,6 +221,10 @@ class Methods(Handle):
         """As `numpy.ndarray.compress`."""
         return _call(np.compress, condition, self, *args, **kwargs)  # type: ignore[no-any-return]
 
+    def choose(self, *choices: Any, **options: Any) -> "Array":
+        """As `numpy.ndarray.choose`."""
+        return _call(np.choose, self, _packed(choices), **options)  # type: ignore[no-any-return]
+
     def conjugate(self) -> "Array":
         """The array itself, since it is real."""
         return as_array(self)
@@ -232,5 +236,5 @@ class Methods(Handle):
     cumsum, cumprod, dot, trace = map(_method, (np.cumsum, np.cumprod, np.dot, np.trace))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     diagonal, repeat, take, put = map(_method, (np.diagonal, np.repeat, np.take, np.put))
-    argsort, argpartition, choose = map(_method, (np.argsort, np.argpartition, np.choose))
+    argsort, argpartition = map(_method, (np.argsort, np.argpartition))
     nonzero, searchsorted = map(_method, (np.nonzero, np.searchsorted))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indicial.errors import TraceError, error, user_frame
-from indicial.frontend.handle import Handle, is_traced, make, overwrite, wrap
+from indicial.frontend.handle import BFLOAT16, Handle, is_traced, make, overwrite, wrap
 from indicial.frontend.scope import Cell, current
 from indicial.ir.builder import is_sealed
 from indicial.ir.types import DTYPES, HALVES, NDArray
@@ -74,6 +74,7 @@ def _serve(
     if ours is not None and (
         (ours.in_scopes and current.scope is not None)
         or (ours.accumulates and any(x.dtype in HALVES for x in arrays))
+        or any(x.dtype == BFLOAT16 for x in arrays)  # Some of NumPy's functions would widen it.
     ):
         with suppress(TypeError):  # NumPy takes more options and dtypes.
             return ours.run(*args, **kwargs)

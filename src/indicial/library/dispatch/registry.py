@@ -13,7 +13,7 @@ from indicial.frontend import protocols, trees
 from indicial.frontend.array import Array
 from indicial.frontend.handle import as_array, is_weak, value_of, wrap
 from indicial.frontend.promotion import broadcast_shapes, result_type, where
-from indicial.ir.types import FLOAT32, HALVES, DType, widened
+from indicial.ir.types import FLOAT32, HALVES, DType, is_float, widened
 
 F = TypeVar("F", bound=Callable[..., Any])
 ABSENT: Any = np._NoValue
@@ -77,12 +77,21 @@ def _call(function: Any, ours: Callable[..., Any], /, *args: Any, **kwargs: Any)
     name = f"{function.__module__}.{function.__name__}"
     if not any(p.kind is p.VAR_KEYWORD for p in own.parameters.values()):
         refuse(name, {key: x for key, x in kwargs.items() if key not in own.parameters})
+    if out is not None and "dtype" in own.parameters and kwargs.get("dtype") is None:
+        kwargs["dtype"] = _dtype_for(writable(out), args)
     slots = [p for p in own.parameters.values() if p.kind <= p.VAR_POSITIONAL]
     result = ours(
         *(_argument(slots[min(k, len(slots) - 1)], x) for k, x in enumerate(args)),
         **{key: _argument(own.parameters.get(key), x) for key, x in kwargs.items()},
     )
     return result if out is None else store(out, result, exact=True)
+
+
+def _dtype_for(out: Array, args: Sequence[Any]) -> DType | None:
+    """NumPy accumulates in the dtype of an `out` that is a wider float than the operands."""
+    operands = [x for x in args if isinstance(x, Array | np.ndarray)]
+    is_wider = operands and is_float(out.dtype) and result_type(out, *operands) == out.dtype
+    return out.dtype if is_wider and result_type(*operands) != out.dtype else None
 
 
 def _argument(parameter: Parameter | None, x: Any) -> Any:

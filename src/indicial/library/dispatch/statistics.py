@@ -129,7 +129,8 @@ def _quantile(a: Array, q: Any, axis: Any, keepdims: bool, method: str, skips_na
         return xp.take_along_axis(rows, xp.broadcast_to(inside, (*outer, share.size)), axis=-1)
 
     result = ranked(below)
-    if interpolates:
+    at_the_ends = method == "linear" and not is_float(as_array(q).dtype)  # Then q is 0 or 1.
+    if interpolates and not at_the_ends:
         dtype = result_type(floating(a), q)
         low, high, t = (x.astype(dtype) for x in (result, ranked(below + 1), position - below))
         gap = high - low
@@ -153,7 +154,8 @@ def _quantiles(skips_nan: bool) -> tuple[Callable[..., Array], ...]:
             method: str = "linear",
             keepdims: bool = False,
         ) -> Array:
-            return _quantile(a, as_array(q) / whole, axis, keepdims, method, skips_nan)
+            share = q if whole == 1 else as_array(q) / whole
+            return _quantile(a, share, axis, keepdims, method, skips_nan)
 
         return quantile
 
