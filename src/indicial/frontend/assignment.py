@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,8 @@ from indicial.frontend.promotion import apply, broadcast_shapes, converted, resu
 from indicial.frontend.scope import Cell
 from indicial.frontend.transformed import require_function
 from indicial.index import maps
-from indicial.index.maps import Shape
-from indicial.ir.core import Value, concrete
+from indicial.index.maps import IndexMap, Shape
+from indicial.ir.core import Value, concrete, pick
 from indicial.ir.types import BOOL, DType, is_float
 from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
@@ -217,8 +217,12 @@ def _statement(array: Handle, view: View, combine: str | Callable[..., Any], ope
             f"Index `{missing[0].name}` is on the right of `=` but not on its left.",
             "Use `+=` to sum over it, or `accumulate` to combine in another way.",
         )
-    base = value_of(make(array._cell))
+    whole = make(array._cell)
     map, operands = view.of(array._view)
+    part = View(maps.identity(whole.shape))
+    if combine not in ("set", "add"):  # The others, or their derivatives, pass over all of a base.
+        part, map = _reachable(whole.shape, map, operands)
+    base = indexing.gather(value_of(whole), *part)
 
     def at(*counters: Value) -> list[Value]:
         return settle([value, *operands], lambda m: counters[free.index(m.index)])
@@ -249,4 +253,16 @@ def _statement(array: Handle, view: View, combine: str | Callable[..., Any], ope
         (result,) = fused(scattered)
     else:
         (result,) = fused(lambda: loop(math.prod(sizes), True, [base], step))
-    overwrite(make(array._cell), result)
+    write(whole, part, result)
+
+
+def _reachable(shape: Shape, map: IndexMap, operands: Sequence[Value]) -> tuple[View, IndexMap]:
+    """The part of an array that a statement can reach, `c[t]` for `c[t, j]`, and the map to it."""
+    free = {k for k, x in enumerate(operands) if is_deferred(x)}
+    varies = [bool(index.variables or index.operands & free) for index in map.indices]
+    own = tuple(pick(shape, varies))
+    axes = iter(maps.axes(own))
+    at = tuple(next(axes) if v else index for index, v in zip(map.indices, varies, strict=True))
+    fixed = tuple(np.asarray(0) if k in free else x for k, x in enumerate(operands))
+    within = IndexMap(map.shape, tuple(pick(map.indices, varies)), map.guards)
+    return View(IndexMap(own, at), fixed), within

@@ -16,10 +16,11 @@ from indicial.frontend.notation import static_size
 from indicial.frontend.scope import entered
 from indicial.frontend.transformed import transform
 from indicial.ir.builder import stage
-from indicial.ir.core import Region, Value, bind, pick
+from indicial.ir.core import Closure, Value, bind, pick
 from indicial.primitives import indexing
 from indicial.primitives.control import build, counter_like
 from indicial.transforms.analysis import dependent_outputs
+from indicial.transforms.prune import run_only, unchecked
 
 
 def _axes_for(axes: Any, tree: Any, name: str) -> list[int | None]:
@@ -81,10 +82,10 @@ def vmap(
             template = found[0].around([0] * len(found[0].values))
             places.extend(_axes_for(out_axes, template, "out_axes"))
             of_arrays = pick(places, found[0].is_array)
-            if None in of_arrays:
-                _check_unmapped(closure.region, of_arrays)
+            once = iter(_unmapped(closure, of_arrays) if None in of_arrays else ())
             results = bind(build, closure.captured, body=closure.region, shape=(size,))
-            return list(map(_moved, results, of_arrays))
+            pairs = zip(results, of_arrays, strict=True)
+            return [next(once) if axis is None else _moved(x, axis) for x, axis in pairs]
 
         results = [exported(x) for x in fused(work)]
         return trees.relabelled(found[0].around(results), [(0, place) for place in places])
@@ -92,16 +93,17 @@ def vmap(
     return mapped
 
 
-def _check_unmapped(body: Region, places: list[int | None]) -> None:
-    varies = dependent_outputs(body, (True,) + (False,) * (len(body.inputs) - 1))
+def _unmapped(body: Closure, places: list[int | None]) -> list[Value]:
+    """The results that have no axis. They are worked out apart, since the batch may be empty."""
+    varies = dependent_outputs(body.region, (True,) + (False,) * len(body.captured))
     if None in pick(places, varies):
         cause = "`out_axes` is None for a result that depends on a mapped argument."
         raise error(ValueError, cause, "Give that result an axis.")
+    wanted = tuple(axis is None for axis in places)
+    return run_only(unchecked(body.region), wanted, [np.asarray(0), *body.captured])
 
 
-def _moved(x: Value, axis: int | None) -> Value:
-    if axis is None:
-        return indexing.take(x, np.asarray(0))
+def _moved(x: Value, axis: int) -> Value:
     order = list(range(1, len(x.shape)))
     order.insert(_checked_axis(axis, len(x.shape), "out_axes"), 0)
     return indexing.permute(x, order)

@@ -34,6 +34,10 @@ class _Globals(dict[str, Any]):
         self.flush()
         return self.wrapper.wrap(self.real[name], self.real)
 
+    def __contains__(self, name: object) -> bool:
+        """By this cloudpickle finds what a function that was made in a body needs."""
+        return name in self.real or super().__contains__(name)
+
     def flush(self) -> None:
         for name in self.keys() - self.fixed.keys():
             self.real[name] = self.wrapper.unwrap(self.pop(name))

@@ -14,14 +14,16 @@ from indicial.frontend.handle import alias, as_array, is_array_like, value_of, w
 from indicial.frontend.keys import integer_value
 from indicial.frontend.notation import static_size
 from indicial.frontend.promotion import converted, result_type
+from indicial.frontend.scope import enclosing_draft, entered
 from indicial.frontend.transformed import require_function
 from indicial.ir.builder import stage
-from indicial.ir.core import Closure, Value, replay, type_of
+from indicial.ir.core import Closure, Value, pick, replay, type_of
 from indicial.ir.types import BOOL, INT64, DType
 from indicial.primitives import control
 from indicial.primitives import elementwise as el
 from indicial.primitives.indexing import empty, take
 from indicial.primitives.scatter import put
+from indicial.transforms.analysis import dependent_outputs
 
 
 def _test(value: Value, what: str) -> Value:
@@ -108,6 +110,12 @@ def cond(
 Step = Callable[[Value, Any], tuple[Any, Any]]  # (counter, carry) -> (carry, outputs)
 
 
+def _have_settled(body: Closure, changed: list[bool], weak: list[bool]) -> bool:
+    """Whether tracing again would give the carries the same types."""
+    follows = dependent_outputs(body.region, (False, *changed, *[False] * len(body.captured)))
+    return not any(pick(follows, weak))
+
+
 def _iterate(
     limit: Value,
     init: Any,
@@ -126,17 +134,27 @@ def _iterate(
 
         return run_body(body, lambda: (wrap(t), carry.wrapped(values, carry.weak)), "The carry")
 
+    # A weak carry takes the body's dtype, which may change what the body gives, so it is traced
+    # again. That would double with each level of nesting, but a draft needs only the types.
     parts: list[Leaves] = []
-    while True:  # A weak carry takes the body's dtype, which may change what the body gives.
-        counter = control.counter_like(limit)
-        body, _ = _trace(traced_step, [counter, *map(type_of, carry.values)])
+    outer = enclosing_draft()
+    is_draft = outer is None and any(carry.weak)
+    while True:
+        inputs: list[Any] = [control.counter_like(limit), *map(type_of, carry.values)]
+        with entered("draft" if is_draft else "body") as scope:
+            body, _ = _trace(traced_step, inputs)
         new, outputs = parts
         remedy = "Keep the carry's structure, shapes and dtypes the same in every step."
         dtypes = _common_dtypes(carry, new, ("The initial carry", "the body's result"), remedy)
         weak = [a and b for a, b in zip(carry.weak, new.weak, strict=True)]
-        if weak == carry.weak and dtypes == [v.dtype for v in carry.values]:
+        states = zip(carry.weak, weak, carry.values, dtypes, strict=True)
+        changed = [was != now or x.dtype != dtype for was, now, x, dtype in states]
+        if not (any(changed) or scope.is_rough):
             break
-        carry.values, carry.weak = _as(carry.values, carry.weak, dtypes), weak
+        carry.values, carry.weak, is_draft = _as(carry.values, carry.weak, dtypes), weak, False
+        if outer is not None and not outputs.values and _have_settled(body, changed, weak):
+            outer.is_rough = True
+            break
 
     def continues(values: Sequence[Value]) -> Value:
         if proceed is None:
@@ -148,7 +166,8 @@ def _iterate(
         return _test(results.values[0], what)
 
     def full_step(t: Value, values: list[Value]) -> list[Value]:
-        results = replay(body.region, [t, *values[:count], *body.captured])
+        given = map(el.cast, values[:count], (x.dtype for x in inputs[1:]))  # If it is rough.
+        results = replay(body.region, [t, *given, *body.captured])
         carried = _as(results[:count], new.weak, dtypes)
         pairs = zip(values[count:], results[count:], strict=True)
         return [
@@ -214,6 +233,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
 
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     """Runs `carry = body(carry)` while `cond(carry)` holds. It differentiates in both modes."""
+    require_function(cond, "The condition of `while_loop`", "Write it as `lambda carry: …`.")
     forever = np.asarray(control.FOREVER, INT64)
     return fuse(
         lambda: _iterate(forever, init, lambda _, c: (call_wrapped(body, c), None), cond)[0]

@@ -1,7 +1,7 @@
 """`custom_jvp` and `custom_vjp`.
 
-On dual numbers the user's rule is called directly. In a body or under `jit`, the function is
-recorded with its rule, which is traced when a derivative first needs it.
+On dual numbers the user's rule is called directly. In a body, in a statement or under `jit`, the
+function is recorded with its rule.
 """
 
 import functools
@@ -17,6 +17,7 @@ from indicial.errors import ShapeError, TraceError, error
 from indicial.frontend import trees
 from indicial.frontend.bodies import Leaves
 from indicial.frontend.closures import call_wrapped
+from indicial.frontend.deferred import is_deferred
 from indicial.frontend.derivatives import passed
 from indicial.frontend.handle import exported, wrap
 from indicial.frontend.promotion import converted
@@ -124,7 +125,8 @@ class _Custom(ABC):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         call = _Call(self._by_position(args, kwargs), self._fixed)
-        results, values = self._direct(call) if state.staging is None else self._recorded(call)
+        is_now = state.staging is None and not any(map(is_deferred, call.tree.values))
+        results, values = self._direct(call) if is_now else self._recorded(call)
         return results.around([exported(x) for x in values])
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -195,18 +197,22 @@ class _Custom(ABC):
         body, captured = stage(function, types)
         args = [*call.tree.values, *captured]
         if self in _probing.functions:
+            _probing.rules_left_out += 1
             return found[0], replay(body, args)
-        # The rule may call its function, and so on for ever, so it is traced only when needed.
+        # The rule may call its function, and so on for ever: then it is traced again when needed.
         # A first look, in which the function has no rule, tells what it will capture.
         _probing.functions += (self,)
+        left_out = _probing.rules_left_out
         try:
-            extra = stage(with_tangents, inputs).captured
+            first_look = stage(with_tangents, inputs)
         finally:
             _probing.functions = _probing.functions[:-1]
+        is_complete, extra = left_out == _probing.rules_left_out, first_look.captured
         start, count = len(args), len(args) + len(extra)
 
         def rule(*values: Value) -> list[Value]:
-            region, wanted = stage(with_tangents, inputs)
+            with entered("jit"):  # This trace is kept, wherever it is first needed.
+                region, wanted = first_look if is_complete else stage(with_tangents, inputs)
             own = [values[start + _position(x, extra)] for x in wanted]
             return replay(region, [*values[: len(types)], *values[count:], *own])
 
@@ -227,6 +233,7 @@ class _Custom(ABC):
 
 class _Probing(threading.local):
     functions: tuple[_Custom, ...] = ()
+    rules_left_out = 0
 
 
 _probing = _Probing()

@@ -55,7 +55,7 @@ class Jitted:
         self._flat: tuple[Any, Any, int] = (_decline, None, 0)
         self._nested: tuple[Any, Any, int, PyTreeSpec | None] = (_decline, None, 0, None)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         entry, package, threads = self._flat
         if not kwargs and current.scope is None and threads == get_num_threads():
             results = entry(*args)

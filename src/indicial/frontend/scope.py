@@ -9,7 +9,8 @@ from typing import Literal
 from indicial.errors import TraceError, error
 from indicial.ir.core import Value, setting
 
-Kind = Literal["body", "jit", "derivative"]
+# A draft is a loop's body, traced to find the dtypes of its weak carries.
+Kind = Literal["body", "draft", "jit", "derivative"]
 
 _TOO_DEEP = (
     "Each nested body or transform takes up to 20 frames of Python's stack. If the depth is meant, "
@@ -23,6 +24,7 @@ class Scope:
     kind: Kind
     parent: "Scope | None"
     ended: bool = False
+    is_rough: bool = False  # Of a draft: its types are right, but its values may not be.
     borrowed: dict["Cell", Value] = field(default_factory=dict)  # To restore when it ends.
 
 
@@ -34,11 +36,11 @@ current = _Current()
 
 
 @contextmanager
-def entered(kind: Kind) -> Iterator[None]:
+def entered(kind: Kind) -> Iterator[Scope]:
     scope = current.scope = Scope(kind, current.scope)
     try:
         with setting(location=None):
-            yield
+            yield scope
     except RecursionError as failure:
         if kind != "derivative" and (scope.parent is None or scope.parent.kind == "derivative"):
             failure.add_note(_TOO_DEEP)
@@ -48,6 +50,14 @@ def entered(kind: Kind) -> Iterator[None]:
         for cell, value in scope.borrowed.items():
             cell.value = value
         scope.borrowed.clear()
+
+
+def enclosing_draft() -> Scope | None:
+    """A jitted function stands in none, because its trace is kept."""
+    scope = current.scope
+    while scope is not None and scope.kind not in ("draft", "jit"):
+        scope = scope.parent
+    return scope if scope is not None and scope.kind == "draft" else None
 
 
 class Cell:

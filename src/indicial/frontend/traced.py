@@ -96,8 +96,12 @@ class Traced:
     def with_region(self, region: Region) -> "Traced":
         """The same function, computed by an equal region."""
         other = copy.copy(self)
-        other.region, other._entries, other.on_cards = region, {}, {}
+        other.region = region
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Machine code stays out of a copy or a pickle."""
+        return {**vars(self), "_entries": {}, "on_cards": {}}
 
     @property
     def is_closed(self) -> bool:

@@ -1,0 +1,169 @@
+"""Features that each work alone, where they meet."""
+
+import pickle
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import indicial as ix
+from crosscheck.ways import both_ways, close, numbers, slopes
+
+X = np.array([1.0, -2.0, 3.0])
+around = pytest.mark.parametrize("outer", [lambda f: f, ix.jit], ids=["eager", "jit"])
+
+
+def cube_with_jvp():
+    cube = ix.custom_jvp(lambda u: u**3)
+    cube.defjvp(lambda p, t: (cube(*p), 10 * p[0] * t[0]))
+    return cube
+
+
+def cube_with_vjp():
+    cube = ix.custom_vjp(lambda u: u**3)
+    cube.defvjp(lambda u: (cube(u), u), lambda u, g: (10 * u * g,))
+    return cube
+
+
+@around
+@pytest.mark.parametrize("make", [cube_with_jvp, cube_with_vjp])
+def test_a_custom_rule_holds_in_a_statement(outer, make):
+    def total(x):
+        i, out = ix.indices("i"), ix.zeros(())
+        out[...] += make()(x[i])
+        return out
+
+    close(outer(ix.value_and_grad(total))(X), (np.sum(X**3), 10 * X))
+    close(outer(ix.hessian(total))(X), 10 * np.eye(3))
+
+
+def test_what_a_custom_rule_captures_is_fixed_with_its_jitted_function():
+    weights, factor = X.copy(), 2.0
+    scale = ix.custom_jvp(lambda u: u * weights * factor)
+    scale.defjvp(lambda p, t: (p[0] * weights * factor, t[0] * weights * factor))
+    jitted = ix.jit(scale)
+    jitted(1.0)
+    weights[:], factor = 0, 5.0
+    close(ix.jvp(jitted, (1.0,), (1.0,)), (2 * X, 2 * X))
+
+
+@around
+@pytest.mark.parametrize("size", [0, 3])
+def test_an_unmapped_result_has_its_value_whatever_the_batch(outer, size):
+    def f(k, w):
+        return w[k], w**2
+
+    mapped = ix.vmap(f, (0, None), (0, None))
+    at = np.arange(size)
+    close(outer(mapped)(at, X), (X[at], X**2))
+    close(outer(ix.grad(lambda w: mapped(at, w)[1].sum()))(X), 2 * X)
+
+
+LOOPS = {
+    "fori": lambda term: ix.fori_loop(0, 1, lambda _, total: total + term(), 0.0),
+    "scan": lambda term: ix.scan(lambda total, _: (total + term(), None), 0, length=1)[0],
+    "while": lambda term: ix.while_loop(
+        lambda c: c[0] < 1, lambda c: (c[0] + 1, c[1] + term()), (0, 0)
+    )[1],
+}
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+def test_nested_weak_carries_do_not_double_the_tracing_at_each_level(kind):
+    depth, traces = 10, []
+
+    def nest(x, level):
+        if level:
+            return LOOPS[kind](lambda: nest(x, level - 1))
+        traces.append(x)
+        return x * x
+
+    result = ix.jit(nest)(np.float32(1.5), depth)
+    assert (result, result.dtype) == (2.25, np.float32)
+    assert len(traces) <= depth + 1
+
+
+@both_ways
+def test_a_weak_carry_that_follows_another_has_its_dtype_in_an_outer_loop(run):
+    def f(x):
+        def last_but_one():
+            return ix.fori_loop(0, 3, lambda t, c: (c[1], c[1] + x[t]), (0, 0))[0]
+
+        return ix.fori_loop(0, 2, lambda _, total: total + np.exp(last_but_one()), 0)
+
+    result = run(f)(X.astype(np.float32))
+    assert result.dtype == np.float32
+    close(result, 2 * np.exp(X[0] + X[1]), 1e-6)
+
+
+def test_traces_that_are_kept_are_exact_when_first_made_for_a_weak_carry():
+    def thrice(u):
+        return ix.fori_loop(0, 3, lambda _, total: total + u, 0)
+
+    same = ix.custom_jvp(lambda u: u)
+    same.defjvp(lambda p, t: (same(*p), thrice(p[0]) * t[0]))
+    traced = ix.jit(same)
+    traced(np.float64(0.25))
+    for f in (ix.jit(thrice), ix.grad(traced)):
+        total = ix.fori_loop(0, 2, lambda t, s, f=f: s + f(np.float64(0.25) + 0 * t), 0.0)
+        close(total, 1.5)
+
+
+def best_paths(scores, steps):
+    """Viterbi's table, filled by a statement a row."""
+    i, j = ix.indices("i j")
+
+    def step(t, table):
+        table[t + 1, j].accumulate(ix.maximum, table[t, i] + scores[i, j])
+        return table
+
+    return ix.fori_loop(0, steps, step, ix.zeros((steps + 1, len(scores)))).sum()
+
+
+def products(scores, steps):
+    i, j = ix.indices("i j")
+
+    def step(t, table):
+        table[t + 1, j] *= np.cos(table[t, i] * scores[i, j])
+        return table
+
+    return ix.fori_loop(0, steps, step, ix.ones((steps + 1, len(scores)))).sum()
+
+
+ROWS = {
+    best_paths: (0.0, lambda row, s: np.maximum(0, np.max(row[:, None] + s, axis=0))),
+    products: (1.0, lambda row, s: np.prod(np.cos(row[:, None] * s), axis=0)),
+}
+
+
+@pytest.mark.parametrize("function", ROWS)
+def test_a_statement_on_one_row_of_a_carry_works_on_that_row_alone(function):
+    scores, (start, following) = numbers(3, 3), ROWS[function]
+
+    def in_numpy(scores):
+        rows = [np.full(3, start)]
+        for _ in range(4):
+            rows.append(following(rows[-1], scores))
+        return np.sum(rows)
+
+    both = ix.jit(ix.value_and_grad(function))
+    close(both(scores, 4), (in_numpy(scores), slopes(in_numpy, scores)), 1e-6)
+    steps = 1_000_000  # A pass over the table at each step would take hours.
+    assert np.isfinite(both(scores, steps)[1]).all()
+
+
+def test_a_function_made_inside_a_transform_pickles_with_its_globals():
+    made = []
+
+    def maker(a):
+        made.append(ix.jit(lambda u: u * X))
+        return a
+
+    ix.grad(maker)(1.0)
+    close(pickle.loads(cloudpickle.dumps(made[0]))(2.0), 2 * X)
+
+
+def test_a_program_pickles_after_it_is_compiled():
+    program = ix.trace(lambda x: x * x, X)
+    program.compile()
+    close(pickle.loads(cloudpickle.dumps(program))(X), X * X)
