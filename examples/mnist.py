@@ -180,9 +180,10 @@ def read_folder(folder):
         raise BadInput(f"{folder} isn't a folder")
 
     def files(kind):
-        found = sorted(path for path in folder.glob(f"*{kind}*idx*") if path.is_file())
+        found = sorted(filter(Path.is_file, folder.glob(f"*{kind}*idx*")), reverse=True)
         shown = (path for path in found if not path.name.startswith("."))  # macOS adds `._` twins.
-        return {path.name.rpartition(kind)[0]: path for path in shown}
+        # The shortest name wins, over a gzipped twin or a note such as `….gz.md5`.
+        return dict(sorted({path.name.rpartition(kind)[0]: path for path in shown}.items()))
 
     sets, label_files = {}, files("labels")
     for name, path in files("images").items():

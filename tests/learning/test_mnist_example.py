@@ -62,6 +62,7 @@ def test_a_folder_with_both_sets_is_not_split(folder):
 def test_files_as_downloads_leave_them(folder):
     write_bars(folder, "t10k", 200, zipped=True)  # torchvision keeps both forms.
     (folder / "._t10k-images-idx3-ubyte").write_bytes(b"Finder's notes")
+    (folder / "t10k-images-idx3-ubyte.gz.md5").write_text("A checksum")
     write_bars(folder, "train", 30)
     for path in list(folder.glob("train*")):  # Kaggle's spelling.
         path.rename(folder / path.name.replace("-idx", ".idx"))
