@@ -37,6 +37,20 @@ def test_a_custom_rule_holds_in_a_statement(outer, make):
     close(outer(ix.hessian(total))(X), 10 * np.eye(3))
 
 
+@around
+def test_a_rule_that_gives_a_scalar_for_an_array_is_refused(outer):
+    double = ix.custom_vjp(lambda u: 2 * u)
+    double.defvjp(lambda u: (2 * u, None), lambda _, g: (2 * g.sum(),))
+    with pytest.raises(ix.ShapeError, match=r"shape \(\), for a value of shape \(3,\)"):
+        outer(ix.grad(lambda x: double(x).sum()))(X)
+
+
+@pytest.mark.parametrize("f", [ix.jit(abs), ix.checkpoint(abs), cube_with_jvp(), cube_with_vjp()])
+def test_a_python_float_stays_weak_through_a_wrapper(f):
+    scaled = ix.jit(lambda x, rate: f(rate) * x)
+    assert scaled(X.astype(np.float32), 0.5).dtype == np.float32
+
+
 def test_what_a_custom_rule_captures_is_fixed_with_its_jitted_function():
     weights, factor = X.copy(), 2.0
     scale = ix.custom_jvp(lambda u: u * weights * factor)

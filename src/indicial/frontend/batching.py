@@ -128,6 +128,6 @@ def checkpoint(
             return found[0].values
 
         results = fused(work, kept=prevent_cse)
-        return found[0].around([exported(x) for x in results])
+        return found[0].returned(results)
 
     return recomputed

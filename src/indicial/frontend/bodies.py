@@ -10,7 +10,7 @@ from indicial.errors import error
 from indicial.frontend import trees
 from indicial.frontend.closures import call_wrapped
 from indicial.frontend.execution import interned, run_eagerly
-from indicial.frontend.handle import is_array_like, is_weak, value_of, wrap
+from indicial.frontend.handle import exported, is_array_like, is_weak, value_of, wrap
 from indicial.frontend.scope import current, entered
 from indicial.ir.builder import Builder
 from indicial.ir.core import Value, bind, state, type_of
@@ -57,6 +57,12 @@ class Leaves:
 
     def wrapped(self, values: Sequence[Value], weak: Sequence[bool] | None = None) -> Any:
         return self.around(list(map(wrap, values, weak or [False] * len(values))))
+
+    def returned(self, values: Sequence[Value]) -> Any:
+        """As a call's results: NumPy's own types outside any transform, and weak again inside."""
+        if current.scope is None:
+            return self.around([exported(x) for x in values])
+        return self.wrapped(values, self.weak)
 
 
 def run_body(

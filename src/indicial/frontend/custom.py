@@ -19,7 +19,7 @@ from indicial.frontend.bodies import Leaves
 from indicial.frontend.closures import call_wrapped
 from indicial.frontend.deferred import is_deferred
 from indicial.frontend.derivatives import passed
-from indicial.frontend.handle import exported, wrap
+from indicial.frontend.handle import is_weak, wrap
 from indicial.frontend.promotion import converted
 from indicial.frontend.scope import entered
 from indicial.frontend.transformed import argument_numbers
@@ -70,7 +70,7 @@ class _Call:
 
 
 def _tangents_like(tree: Any, like: Leaves, types: Sequence[Type], what: str) -> list[Value]:
-    """The float leaves of what a rule returned. None stands for zeros."""
+    """The float leaves of what a rule returned. None stands for zeros, and a number fills."""
     leaves, structure = trees.flatten(tree, none_is_leaf=True)
     template = like.around(range(len(types)))
     try:
@@ -85,8 +85,9 @@ def _tangents_like(tree: Any, like: Leaves, types: Sequence[Type], what: str) ->
     values = []
     for k, type_ in enumerate(types):
         if is_float(type_.dtype):
-            value = converted(given.get(k, 0.0), type_.tangent.dtype)
-            if value.shape not in ((), type_.shape):
+            leaf = given.get(k, 0.0)
+            value = converted(leaf, type_.tangent.dtype)
+            if value.shape != type_.shape and not is_weak(leaf):
                 cause = f"{what} have the shape {value.shape}, for a value of shape {type_.shape}."
                 raise error(ShapeError, cause, "Give each the shape of its value.")
             values.append(indexing.broadcast_to(value, type_.shape))
@@ -127,7 +128,7 @@ class _Custom(ABC):
         call = _Call(self._by_position(args, kwargs), self._fixed)
         is_now = state.staging is None and not any(map(is_deferred, call.tree.values))
         results, values = self._direct(call) if is_now else self._recorded(call)
-        return results.around([exported(x) for x in values])
+        return results.returned(values)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """The arguments as the rules take them, with the defaults of a Python function."""

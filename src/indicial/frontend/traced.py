@@ -19,7 +19,6 @@ from indicial.frontend.execution import contiguous
 from indicial.frontend.handle import (
     Handle,
     as_array,
-    exported,
     is_array_like,
     is_weak,
     may_overlap,
@@ -132,10 +131,7 @@ class Traced:
         _check_assignable([as_array(x) for x in given], self.updated)
         args = [*map(value_of, given), *self.captured]
         values = bind(call, args, body=self.region, run=run, kept=False)
-        if current.scope is None:
-            results = self.results.around([exported(x) for x in values[: self.count]])
-        else:
-            results = self.results.wrapped(values[: self.count], self.results.weak)
+        results = self.results.returned(values[: self.count])
         finals = [wrap(x) for x in values[self.count :]]  # Copied before any argument changes.
         for k, final in zip(self.updated, finals, strict=True):
             if isinstance(given[k], Handle):
