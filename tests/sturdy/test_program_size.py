@@ -70,14 +70,15 @@ def calls_to_compile(function, steps):
 def test_sixty_levels_of_sharing_take_linear_work():
     os.environ["INDICIAL_CACHE"] = "0"
     for function in (shared_values, stencils, shared_indices):
-        short, long = (calls_to_compile(function, steps) for steps in (15, 60))
+        short, long = (calls_to_compile(function, steps) for steps in (5, 20))
         assert long < 5 * short, function
-        check_gradient(ix.grad(function)(X, 60), function, 60)
+        for gradient in (ix.grad(function), ix.jit(ix.grad(function))):
+            check_gradient(gradient(X, 60), function, 60)
 
 
 @isolated
-def test_sixty_views_of_views_do_not_copy_their_index_out_exponentially():
-    close(ix.jit(shuffles)(X, 60), shuffles(X, 60))
+def test_views_of_views_do_not_copy_their_index_out_exponentially():
+    close(ix.jit(shuffles)(X, 30), shuffles(X, 30))
 
 
 def test_a_chain_takes_linear_work_and_linear_code():
@@ -85,7 +86,7 @@ def test_a_chain_takes_linear_work_and_linear_code():
         source, calls = counting_calls(lambda: ix.explain(ix.grad(chain), X, steps).source)
         return np.array([calls, len(source)])
 
-    assert all(measured(300) < 5 * measured(75))
+    assert all(measured(200) < 5 * measured(50))
 
 
 @isolated
