@@ -1,6 +1,7 @@
 """Features that each work alone, where they meet."""
 
 import pickle
+import tracemalloc
 
 import cloudpickle
 import numpy as np
@@ -177,7 +178,71 @@ def test_a_function_made_inside_a_transform_pickles_with_its_globals():
     close(pickle.loads(cloudpickle.dumps(made[0]))(2.0), 2 * X)
 
 
-def test_a_program_pickles_after_it_is_compiled():
-    program = ix.trace(lambda x: x * x, X)
-    program.compile()
-    close(pickle.loads(cloudpickle.dumps(program))(X), X * X)
+def test_a_compiled_program_pickles():
+    compiled = ix.trace(lambda x: x * x, X).compile()
+    close(pickle.loads(cloudpickle.dumps(compiled))(X), X * X)
+
+
+def test_a_function_pickles_with_the_free_indices_that_it_names():
+    i, j = ix.indices("i j", (None, 2))
+
+    def row_sums(a):
+        out = ix.zeros(3)
+        out[i] += a[i, j]
+        return out
+
+    a = numbers(3, 3)
+    close(pickle.loads(cloudpickle.dumps(ix.jit(row_sums)))(a), a[:, :2].sum(axis=1))
+
+
+def test_an_update_without_brackets_is_explained_where_it_is_used():
+    total = ix.zeros(())
+    total += ix.asarray(X)[ix.indices("i")]
+    with pytest.raises(ix.TraceError, match=r"(?s)free indices.*total\[\.\.\.\] \+="):
+        float(total)
+
+
+@around
+def test_asarray_of_a_named_numpy_array_is_a_private_copy(outer):
+    template = X.copy()
+
+    def filled(a):
+        y = ix.asarray(template)
+        y[0] = a * a
+        return y.sum() + template[0]
+
+    close(outer(ix.value_and_grad(filled))(3.0), (11.0, 6.0))
+    close(outer(ix.vmap(filled))(X), X**2 + 2)
+    close(template, X)
+
+
+@around
+def test_a_named_numpy_array_refuses_a_traced_value(outer):
+    buffer = np.zeros(3)
+    head = buffer[:2]
+
+    def through_a_view(a):
+        buffer[0] = a
+        return head.sum()
+
+    with pytest.raises(ix.TraceError, match=r"ix\.zeros.*ix\.asarray"):
+        outer(ix.grad(through_a_view))(1.0)
+
+
+def test_dual_numbers_keep_the_rows_that_were_read_and_not_each_version_of_their_table():
+    def last_row(x):
+        table = ix.zeros((201, len(x)))
+        table[0] = x
+        for t in range(200):
+            table[t + 1] = table[t] * x
+        return table[-1].sum()
+
+    x = 1 + numbers(500) / 100
+    tracemalloc.start()
+    try:
+        gradient = ix.grad(last_row)(x)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    close(gradient, 201 * x**200)
+    assert peak < 30 * 201 * x.nbytes

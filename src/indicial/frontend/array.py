@@ -8,6 +8,7 @@ import numpy as np
 
 from indicial.errors import TraceError, error
 from indicial.frontend import assignment, protocols
+from indicial.frontend.deferred import Free
 from indicial.frontend.dlpack import capsule_of
 from indicial.frontend.handle import (
     is_traced,
@@ -231,6 +232,8 @@ class Array(Methods):
         return +self
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._cell.value, Free):
+            return assignment.free_index, (self._cell.value.index,)
         return namespace().asarray, (self._numbers("Pickling").copy(),)
 
     def __repr__(self) -> str:

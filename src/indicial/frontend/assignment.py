@@ -10,7 +10,7 @@ import numpy as np
 from indicial.errors import ShapeError, TraceError, error
 from indicial.frontend import keys
 from indicial.frontend.bodies import fused, run_body
-from indicial.frontend.deferred import Free, declare, is_deferred, mentions, settle
+from indicial.frontend.deferred import Free, Index, declare, is_deferred, mentions, settle
 from indicial.frontend.handle import (
     Handle,
     View,
@@ -70,8 +70,12 @@ def indices(names: str, shape: Sizes = None) -> Any:
     if len(sizes) != len(listed) or not listed:
         cause = f"There are {len(listed)} names in {names!r}, and `shape` is {shape}."
         raise error(ShapeError, cause, "Give one size for each name, with None for those to infer.")
-    made = [make(Cell(Free(i), None), None, True, i) for i in declare(listed, sizes)]
+    made = [free_index(index) for index in declare(listed, sizes)]
     return made[0] if len(made) == 1 else tuple(made)
+
+
+def free_index(index: Index) -> "Array":
+    return make(Cell(Free(index), None), None, True, index)
 
 
 def read(array: Handle, key: Any) -> "Array":

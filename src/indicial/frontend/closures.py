@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from indicial.frontend.handle import make
-from indicial.frontend.scope import Cell, current
+from indicial.frontend.scope import NamedCell, current
 from indicial.ir.types import DTYPES
 
 _PACKAGE = __name__.partition(".")[0] + "."
@@ -58,7 +58,7 @@ class _Wrapper:
             return self.wrapped[id(x)][1]
         if type(x) in (np.ndarray, np.memmap) and not self.ended:
             if x.dtype.newbyteorder("=") in DTYPES or x.dtype in DTYPES:
-                self.wrapped[id(x)] = (x, make(Cell(np.asarray(x), self.owner)))
+                self.wrapped[id(x)] = (x, make(NamedCell(np.asarray(x), self.owner)))
                 return self.wrapped[id(x)][1]
         elif isinstance(x, FunctionType) and not self.ended:
             real = getattr(x.__globals__, "real", x.__globals__)

@@ -9,6 +9,7 @@ import numpy as np
 
 from indicial.errors import TraceError, error
 from indicial.frontend.constants import worked_out
+from indicial.frontend.deferred import Free, is_deferred
 from indicial.frontend.scope import Cell, current
 from indicial.index import maps
 from indicial.index.maps import IndexMap, Shape
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from indicial.frontend.array import Array
 
 FLOAT16, BFLOAT16 = HALVES
+_IN_A_STATEMENT = (
+    "Assign it with brackets, as in `total[...] += a[i]`, and make the statement's arrays with "
+    "`ix.zeros` or `ix.asarray`. Use `ix.where` in place of `if`."
+)
 
 
 class View(NamedTuple):
@@ -277,6 +282,9 @@ def known(x: Handle, use: str, remedy: str) -> NDArray:
     """Its numbers, for a use that has no derivative."""
     value = value_now(x)
     numbers = worked_out(value) if concrete(value) is None else concrete(value)
+    if is_deferred(value) and not isinstance(value, Free):
+        cause = f"{use} is given an expression in free indices, which only a statement can run."
+        raise error(TraceError, cause, _IN_A_STATEMENT)
     if numbers is None:
         index = getattr(x._role, "name", None)
         what = f"the index `{index}`" if index else "a traced value"

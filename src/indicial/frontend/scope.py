@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from indicial.errors import TraceError, error
-from indicial.ir.core import Value, setting
+from indicial.ir.core import Tracer, Value, setting
 
 # A draft is a loop's body, traced to find the dtypes of its weak carries.
 Kind = Literal["body", "draft", "jit", "derivative"]
@@ -82,6 +82,18 @@ class Cell:
         if current.scope is not owner and current.scope is not None:
             current.scope.borrowed.setdefault(self, self.value)
         self.value = value
+
+
+class NamedCell(Cell):
+    """Holds a plain NumPy array that a body or a transformed function names."""
+
+    __slots__ = ()
+
+    def replace(self, value: Value) -> None:
+        if isinstance(value, Tracer) and current.scope and current.scope.kind == "derivative":
+            remedy = "Make the array with `ix.zeros`, or assign to `ix.asarray` of it."
+            raise error(TraceError, "A traced value is put into a plain NumPy array.", remedy)
+        super().replace(value)
 
 
 def _outer_write(kind: Kind) -> TraceError:

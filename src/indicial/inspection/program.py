@@ -47,22 +47,20 @@ class Program:
 
     def compile(self) -> Callable[..., Any]:
         """The program as machine code, called like a jitted function."""
-        traced = self._traced
-        if traced.is_closed:
-            traced.entry(Options().with_threads())
+        if self._traced.is_closed:
+            self._traced.entry(Options().with_threads())
+        return self._natively
 
-        def compiled(*args: Any, **kwargs: Any) -> Any:
-            leaves, structure = trees.flatten((args, kwargs))
-            if current.scope is not None or not traced.is_closed or is_traced(leaves):
-                return traced.record(self._leaves(args, kwargs), run_eagerly)
-            options = Options().with_threads()
-            if structure == self._structure:
-                results = traced.entry(options)(*leaves)
-                if results is not NotImplemented:
-                    return traced.package(results)
-            return traced.run(self._leaves(args, kwargs), options)
-
-        return compiled
+    def _natively(self, /, *args: Any, **kwargs: Any) -> Any:
+        traced, (leaves, structure) = self._traced, trees.flatten((args, kwargs))
+        if current.scope is not None or not traced.is_closed or is_traced(leaves):
+            return traced.record(self._leaves(args, kwargs), run_eagerly)
+        options = Options().with_threads()
+        if structure == self._structure:
+            results = traced.entry(options)(*leaves)
+            if results is not NotImplemented:
+                return traced.package(results)
+        return traced.run(self._leaves(args, kwargs), options)
 
     def _leaves(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         leaves, structure = trees.flatten((args, kwargs))

@@ -82,6 +82,12 @@ def _tangents(
     return materialise(split.results, changes, wanted)
 
 
+def _apart(part: Value, whole: Value) -> Value:
+    """A small view is copied, or as a residual it would keep each version of its array alive."""
+    is_view = isinstance(part, np.ndarray) and part.base is not None
+    return np.array(part) if is_view and 4 * type_of(part).size < type_of(whole).size else part
+
+
 class ReverseTrace(DualTrace):
     """`volatile` arrays are those that an enclosing loop updates in place."""
 
@@ -94,6 +100,8 @@ class ReverseTrace(DualTrace):
 
     def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> list[Value]:
         results = bind(primitive, args, **params)
+        if primitive is indexing.gather:
+            results = [_apart(results[0], args[0])]
         fresh = (x for x in results if isinstance(x, np.ndarray) and all(x is not a for a in args))
         for result in fresh:
             seal(result)

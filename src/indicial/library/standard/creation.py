@@ -8,9 +8,10 @@ import numpy as np
 
 from indicial.errors import ShapeError, error
 from indicial.frontend.array import Array
-from indicial.frontend.handle import as_array, as_numpy, is_traced, is_weak, value_of, wrap
+from indicial.frontend.handle import alias, as_array, as_numpy, is_traced, is_weak, value_of, wrap
 from indicial.frontend.notation import static_size
 from indicial.frontend.promotion import converted, result_type, where
+from indicial.frontend.scope import NamedCell
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.ir.core import Value
@@ -53,7 +54,7 @@ def asarray(
         raise error(ValueError, cause, "Leave `copy` as None.")
     if copy or dtype != source.dtype or is_weak(source):
         return wrap(converted(source, dtype))
-    return source
+    return alias(source) if isinstance(source._cell, NamedCell) else source
 
 
 def array(obj: Any, /, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Array:
