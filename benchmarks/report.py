@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -81,7 +82,7 @@ def scaled_inputs(name, scale):
     rng = np.random.default_rng(0)
     if name == "nbody":
         return {"x": rng.uniform(0, 20, (4096 * scale, 3))}, scale**2
-    if name == "lse":
+    if name in ("lse", "2 * x"):
         return {"x": rng.random(1_280_000 * scale)}, scale
     if name == "heat":
         kappa, u0, target = rng.uniform(0.02, 0.2, (3, 256 * scale, 256))
@@ -96,9 +97,10 @@ def scaling_row(name):
     figures = []
     for scale in (1, 10):
         inputs, work = scaled_inputs(name, scale)
-        f = lambda *values: getattr(candidate, name)(**dict(zip(inputs, values)))
+        workload = (lambda x: 2 * x) if name == "2 * x" else getattr(candidate, name)
+        f = lambda *values: workload(**dict(zip(inputs, values)))
         peak = ix.explain(f, *inputs.values()).peak_bytes
-        figures.append((seconds(candidate.prepare(name, inputs)), peak))
+        figures.append((seconds(partial(ix.jit(f), *inputs.values())), peak))
     (time, peak), (later, larger) = figures
     growth = f"{later / time:.1f}", f"{larger / 1e6:.1f}", f"{larger / peak:.1f}"
     return [name, work, milliseconds(later), *growth]
@@ -188,7 +190,7 @@ def sections():
         ),
         "scaling": table(
             ["Workload", "Work grows", "Time, ms", "Time grows", "Memory, MB", "Memory grows"],
-            list(map(scaling_row, ("nbody", "mesh", "heat", "lse"))),
+            list(map(scaling_row, ("nbody", "mesh", "heat", "lse", "2 * x"))),
         ),
         "loops": python(HERE / "loops.py"),
         "selection": f"```text\n{python(HERE / 'selection.py')}\n```",
@@ -199,8 +201,8 @@ def main():
     page = DOCS / "performance.md"
     text = page.read_text(encoding="utf-8")
     for name, content in sections().items():
-        place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        text = place.sub(lambda _: f"\n{content}\n\n", text)
+        before, start, rest = text.partition(f"<!-- {name} -->")
+        text = f"{before}{start}\n\n{content}\n\n{rest[rest.index('<!-- end -->') :]}"
         print(f"\n{content}")
     page.write_text(text, encoding="utf-8")
 

@@ -126,3 +126,10 @@ def test_the_gradient_of_a_product_over_pairs_stores_no_pairs():
     factors = 1 + 1e-4 * np.outer(x, x)
     close(built.run(), 2e-4 * factors.prod() * (x / factors).sum(axis=1), 1e-9)
     assert built.scratch_bytes < factors.nbytes / 8
+
+
+def test_a_large_intermediate_is_kept_in_the_result():
+    x = numbers(400_000)
+    built = Built(ix.nn.softmax, x)
+    close(built.run(), np.exp(x) / np.exp(x).sum())
+    assert built.scratch_bytes < 1000

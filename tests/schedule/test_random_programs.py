@@ -25,6 +25,7 @@ def low_thresholds(monkeypatch):
     monkeypatch.setattr(nests, "TILE_BYTES", 8000)
     monkeypatch.setattr(recompute, "MEGABYTE", 500)
     monkeypatch.setattr(storage, "REREAD_BYTES", 500)
+    monkeypatch.setattr(storage, "REUSED_BYTES", 500)
     monkeypatch.setattr(lower, "REORDERING_ROWS", 30)
 
 

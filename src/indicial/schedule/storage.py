@@ -18,6 +18,7 @@ from indicial.transforms.analysis import updated_operand
 MAX_INLINED_DEPTH = 24
 MAX_INDEX_COPIES = 64  # Views of views would copy an index out exponentially.
 FEW_READS, MANY_READS = 4, 100
+REUSED_BYTES = 1 << 21  # So large an array is worth computing where its successor will be.
 REREAD_BYTES = 1 << 15
 
 
@@ -67,7 +68,7 @@ def plan_storage(region: Region, fuse: bool) -> Storage:
             depth[v] = max(depth[v], level)
             plan.last_read[v] = max(plan.last_read.get(v, 0), last)
         for old, new in _versions(node):
-            if plan.last_read[old] == position:
+            if plan.last_read[old] == position and new not in plan.inlined:
                 plan.becomes[old] = new
         seeks_extreme = node.params.get("combiner") in ("maximum", "minimum")
         if seeks_extreme or not plan.exact.isdisjoint(node.outputs):
@@ -130,6 +131,10 @@ def _versions(node: Node) -> list[tuple[Var, Var]]:
     """Each operand of which a result is a later version."""
     if node.primitive is scatter:
         return [(node.inputs[0], node.outputs[0])]
+    if isinstance(node.primitive, el.Elementwise):
+        (result,) = node.outputs
+        alike = [(v, result) for v in node.inputs if type_of(v) == type_of(result)]
+        return alike[:1] if type_of(result).nbytes > REUSED_BYTES else []
     return list(zip(node.inputs[2:], node.outputs, strict=False)) if node.primitive is loop else []
 
 
