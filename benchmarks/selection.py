@@ -2,7 +2,7 @@
 
     python benchmarks/selection.py
 
-It needs the `bench` extra. A ratio below 1 means that Indicial beats the faster of the other two.
+It needs the `bench` extra. A ratio above 1 means that Indicial beats the faster of the other two.
 """
 
 import argparse
@@ -97,7 +97,7 @@ def main():
     for name, args, functions in cases():
         seconds = compare(args, functions, repeats)
         cells = "".join(f"{1000 * s:10.2f}" for s in seconds)
-        print(f"{name:42}{cells}{seconds[0] / min(seconds[1:]):8.2f}", flush=True)
+        print(f"{name:42}{cells}{min(seconds[1:]) / seconds[0]:8.2f}", flush=True)
 
 
 if __name__ == "__main__":
