@@ -224,3 +224,14 @@ def test_assigning_to_an_outer_array_is_explained():
         with explained((ix.TraceError, ValueError), "", "buffer[0] = x", "ix.zeros.*ix.asarray"):
             transform(store)(1.0)
     close((eager(ix.sum)(plain), outer), (0, np.zeros(3)))
+
+
+@both_ways
+@pytest.mark.parametrize("part", [..., 0, (0, None)])
+@pytest.mark.parametrize("key", [0, (..., j)])
+def test_a_broadcast_and_its_views_are_read_only(run, part, key):
+    def f(x):
+        ix.broadcast_to(2 * ix.asarray(x), (2, 3))[part][key] += 1
+
+    with pytest.raises(ValueError, match="read-only"):
+        run(f)(numbers(3))

@@ -18,6 +18,7 @@ from indicial.frontend.handle import (
     make,
     namespace,
     overwrite,
+    refuse_broadcast,
     value_of,
     viewed,
     wrap,
@@ -199,6 +200,7 @@ _COMBINERS = ("add", "maximum", "minimum")  # Those that a scatter has. Others a
 
 def _statement(array: Handle, view: View, combine: str | Callable[..., Any], operand: Any) -> None:
     """Runs `array[view] = combine(array[view], operand)` at every value of the free indices."""
+    refuse_broadcast(array)
     if combine == "subtract":
         combine, operand = (
             "add",

@@ -41,6 +41,10 @@ class View(NamedTuple):
         return View(both, self.operands + inner.operands)
 
 
+class _PartOfBroadcast(View):
+    """It may repeat nothing itself, but stays read-only, as in NumPy."""
+
+
 class Handle:
     """A mutable handle on an immutable value. Its subclass `Array` adds the behaviour.
 
@@ -225,7 +229,13 @@ def viewed(x: Any, map: IndexMap, operands: Sequence[Value] = ()) -> "Array":
         if not view.map.is_injective(storage.shape):
             strided.flags.writeable = False
         return make(Cell(strided, None))
-    return make(array._cell, view)
+    return make(array._cell, _PartOfBroadcast(*view) if _is_broadcast(array) else view)
+
+
+def _is_broadcast(x: Handle) -> bool:
+    if (view := x._view) is None:
+        return False
+    return isinstance(view, _PartOfBroadcast) or not view.map.is_injective(x._cell.value.shape)
 
 
 def reshaped(x: Any, shape: Shape, *, may_copy: bool = True) -> "Array":
@@ -241,11 +251,15 @@ def reshaped(x: Any, shape: Shape, *, may_copy: bool = True) -> "Array":
     return wrap(indexing.gather(value_of(array), map))
 
 
+def refuse_broadcast(target: Handle) -> None:
+    if _is_broadcast(target):
+        raise error(ValueError, "A broadcast array is read-only.", "Assign to a copy of it.")
+
+
 def write(array: Handle, view: View, updates: Value, combiner: str = "set") -> None:
     """Combines `updates`, of the array's dtype, into the elements that `view` selects."""
+    refuse_broadcast(array)
     cell = array._cell
-    if array._view is not None and not array._view.map.is_injective(cell.value.shape):
-        raise error(ValueError, "A broadcast array is read-only.", "Assign to a copy of it.")
     map, operands = view.of(array._view)
     updates = indexing.broadcast_to(updates, map.shape)
     array._role, array._weak = None, False
