@@ -42,6 +42,20 @@ def turbulence(lib, size=128, steps=20, dt=0.01, viscosity=1e-3):
     return misfit, *map(lib.array, np.random.default_rng(0).normal(size=(2, size, size)))
 
 
+def pulse(lib, size=1024, steps=200):
+    """200 split steps of a pulse on 1,024 points"""
+    xp, times = lib.xp, np.linspace(-20, 20, size, endpoint=False)
+    spread = np.exp(-0.005j * (2 * np.pi * np.fft.fftfreq(size, 40 / size)) ** 2)
+
+    def step(_, u):  # Of the nonlinear Schrödinger equation.
+        return xp.fft.ifft(spread * xp.fft.fft(u * xp.exp(0.01j * (u.real**2 + u.imag**2))))
+
+    def sharpness(envelope):
+        return xp.sum(xp.abs(lib.loop(0, steps, step, envelope + 0j)) ** 4)
+
+    return sharpness, lib.array(1.5 / np.cosh(times))
+
+
 def phase_retrieval(lib, size=500):
     """Phase retrieval on 500×500"""
     xp = lib.xp
@@ -102,7 +116,7 @@ def greeks_by_step(lib):
     return _asian_call(lib, lambda f, key: f(key, (PATHS,)).mean())
 
 
-PROGRAMS = turbulence, phase_retrieval, coating, greeks_by_path, greeks_by_step
+PROGRAMS = turbulence, pulse, phase_retrieval, coating, greeks_by_path, greeks_by_step
 
 
 def measure(program, lib, timer=time.perf_counter):

@@ -11,7 +11,7 @@ import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
 import indicial as ix
-from indicial.backends.cpu.routines import fourier
+from indicial.backends.cpu.routines import pocketfft
 from indicial.primitives.fourier import Lines, _of_rank
 
 NORMS = ("backward", "ortho", "forward")
@@ -151,14 +151,14 @@ def test_a_pickle_finds_the_same_primitive():
 
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft_n_even", "rfft_n_odd", "irfft"])
 def test_numpy_still_has_the_private_loops_that_compiled_code_calls(name):
-    """If not, `backends/cpu/routines/fourier.py` must learn where they have gone."""
-    single, double = (fourier.inner_loop(name, np.dtype(dtype))[0] for dtype in "fd")
+    """If not, `backends/cpu/routines/pocketfft.py` must learn where they have gone."""
+    single, double = (pocketfft.inner_loop(name, np.dtype(dtype))[0] for dtype in "fd")
     assert single != double
 
 
 def test_a_missing_loop_is_a_clear_error():
     with pytest.raises(RuntimeError, match=r"_pocketfft_umath\.moved"):
-        fourier.inner_loop("moved", np.dtype(float))
+        pocketfft.inner_loop("moved", np.dtype(float))
 
 
 MISUSES = [

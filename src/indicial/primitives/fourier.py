@@ -23,9 +23,15 @@ from indicial.primitives.routine import Routine, Tiling
 
 Kind = Literal["fft", "ifft", "rfft", "irfft"]
 _ADJOINTS: dict[Kind, Kind] = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
-# The library makes a plan on each call, for about the cost of one line. A tile shares it.
+# The library makes its tables on each call, for about the cost of one line. A tile shares them.
 _TILE_LINES, _TILE_ELEMENTS = 16, 1 << 12
 _FEWEST_TILES = 4  # For the threads, if there are enough elements.
+_SHORT_LINE = 128
+
+
+def is_long(length: int, lines: int) -> bool:
+    """Whether so many lines are too few to share the cost of the library's tables."""
+    return length >= _SHORT_LINE * lines**2
 
 
 def fourier(x: Value, kind: Kind, axes: Sequence[int], length: int, scale: float) -> Value:
@@ -99,6 +105,8 @@ class Lines(Fourier):
         """A tile's lines are evenly spaced: they differ before the axis, or else after it."""
         (dtype, shape), length = operands[0], params["length"]
         before, after = math.prod(shape[: -self.rank]), math.prod(shape[-self.rank :][1:])
+        if after == 1 and is_long(length, before):
+            return Tiling(1, 1, 1)
         is_across = after >= min(before, _TILE_LINES // 2) and after > 1
         lines = after if is_across else before
         tiles = max(lines // max(_TILE_LINES, _TILE_ELEMENTS // length), 1)

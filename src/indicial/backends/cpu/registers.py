@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from indicial.backends.cpu.assembly import Function, Operand, constant, vector_type
 from indicial.backends.cpu.operations import emit_operation
+from indicial.backends.cpu.values import Value, shuffled
 from indicial.index.expr import Apply, Atom, Expr, Variable, wrap_to_int64
 from indicial.ir.types import BOOL, INT64, DType
 from indicial.schedule.loops import Constant, Scalar
@@ -79,10 +80,7 @@ class Registers:
             return x
         if len(picks) == 1:
             return self.lane(x, picks[0])
-        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {k}' for k in picks)}>"
-        return Operand(
-            self.code.let(f"shufflevector {x}, {more or x}, {mask}"), x.dtype, len(picks)
-        )
+        return shuffled(Value(self.code, x), picks, Value(self.code, more or x)).operand
 
     def assemble(self, parts: Sequence[Operand]) -> Operand:
         type_, name = vector_type(parts[0].type, len(parts)), "poison"

@@ -173,10 +173,7 @@ def any_lane(mask: Value) -> str:
     if mask.lanes == 1:
         return mask.name
     if mask.lanes.bit_count() > 1:  # LLVM would take a mask of odd width apart bit by bit.
-        lanes = 1 << mask.lanes.bit_length()
-        picks = ", ".join(f"i32 {lane % mask.lanes}" for lane in range(lanes))
-        padded = mask.code.let(f"shufflevector {mask}, {mask}, <{lanes} x i32> <{picks}>")
-        mask = Value(mask.code, Operand(padded, BOOL, lanes))
+        mask = shuffled(mask, [lane % mask.lanes for lane in range(1 << mask.lanes.bit_length())])
     return mask.code.call("i1", f"llvm.vector.reduce.or.{mask.suffix}", [mask.operand])
 
 
@@ -199,6 +196,13 @@ def splat(x: Value, lanes: int) -> Value:
     vector = Value(x.code, Operand("poison", x.dtype, lanes))
     first = vector.emit(f"insertelement {vector}, {x}, i32 0")
     return first.emit(f"shufflevector {first}, {vector}, <{lanes} x i32> zeroinitializer")
+
+
+def shuffled(x: Value, picks: Sequence[int], more: Value | None = None) -> Value:
+    """The lanes of `more` are numbered after those of `x`."""
+    mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {k}' for k in picks)}>"
+    name = x.code.let(f"shufflevector {x}, {more or x}, {mask}")
+    return Value(x.code, Operand(name, x.dtype, len(picks)))
 
 
 def rarely(

@@ -13,7 +13,7 @@ from indicial.backends.cpu.assembly import Function, Module, Operand
 from indicial.backends.cpu.memory import Address, Memory
 from indicial.backends.cpu.polling import POLLED_WORK, Polling
 from indicial.backends.cpu.registers import Registers
-from indicial.ir.types import Type
+from indicial.ir.types import NDArray, Type
 from indicial.primitives.checks import Failure
 from indicial.schedule.accumulators import Sum
 from indicial.schedule.loops import Access, Block, Buffer, Item, Load, Procedure, Store, touched
@@ -38,7 +38,7 @@ class LlvmProgram:
     module: Module = field(default_factory=Module)
     failures: list[Failure] = field(default_factory=list)
     sites: list[tuple[int, list[Type]]] = field(default_factory=list)  # See `callbacks`.
-    symbols: dict[str, int] = field(default_factory=dict)
+    symbols: dict[str, int | NDArray] = field(default_factory=dict)
     tapes: dict[Buffer, int] = field(default_factory=dict)  # The first of each tape's slots.
     tape_slots: int = 0
     procedures: dict[Procedure, Callee] = field(default_factory=dict)

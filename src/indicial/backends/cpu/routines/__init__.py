@@ -16,9 +16,11 @@ from indicial.backends.cpu.routines import (
     compressed,
     determinants,
     fourier,
+    fourier_tables,
     gaps,
     lapack,
     partitions,
+    pocketfft,
     rows,
     schur,
     small,
@@ -26,7 +28,7 @@ from indicial.backends.cpu.routines import (
 from indicial.backends.cpu.routines.abreast import abreast
 from indicial.backends.cpu.routines.writer import RoutineWriter, flat_array
 from indicial.backends.cpu.values import Value
-from indicial.ir.types import INT64, Type
+from indicial.ir.types import INT64, NDArray, Type
 from indicial.primitives.linalg.routine import MatrixRoutine
 from indicial.primitives.linalg.solvers import solve
 from indicial.primitives.routine import Routine
@@ -76,15 +78,16 @@ _SMALL_WRITERS: dict[str, Callable[..., None]] = {
 class NativeRoutine(NamedTuple):
     name: str
     scratch_bytes: int
-    symbols: dict[str, int]  # The outside functions that it calls, and their addresses.
+    symbols: dict[str, int | NDArray]  # What it takes from outside: an address, or a table.
 
 
-def address_of(symbol: str) -> int:
-    """Of what compiled code takes from a library. Cached code knows it only by name."""
+def address_of(symbol: str) -> int | NDArray:
+    """Of what compiled code takes from outside. Cached code knows it only by name."""
     if symbol.startswith(special.PREFIX):
         return special.address_of(symbol)
-    is_fourier = symbol.startswith(fourier.PREFIX)
-    return fourier.address_of(symbol) if is_fourier else lapack.address_of(symbol)
+    if symbol.startswith(fourier_tables.PREFIX):
+        return fourier_tables.contents(symbol)
+    return (pocketfft if symbol.startswith(pocketfft.PREFIX) else lapack).address_of(symbol)
 
 
 def emit_routine(

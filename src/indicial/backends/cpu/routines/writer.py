@@ -9,7 +9,7 @@ from indicial.backends.cpu.assembly import Function, Operand, constant, element_
 from indicial.backends.cpu.routines.numbers import Complex, parts
 from indicial.backends.cpu.values import INT64, Value
 from indicial.index.maps import Shape
-from indicial.ir.types import DType, Type, is_complex, real_dtype
+from indicial.ir.types import DType, NDArray, Type, is_complex, real_dtype
 
 Index: TypeAlias = Value | int
 ALIGNMENT = 64
@@ -88,13 +88,21 @@ class RoutineWriter:
 
     def __init__(self, code: Function) -> None:
         self.code = code
-        self.scratch_bytes = 0
-        self.symbols: dict[str, int] = {}
+        self.scratch_bytes = self._in_use = 0
+        self.symbols: dict[str, int | NDArray] = {}
 
     def scratch(self, dtype: DType, *shape: int) -> FlatArray:
-        pointer = self.code.let(f"getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}")
-        self.scratch_bytes += -(-Type(dtype, shape).nbytes // ALIGNMENT) * ALIGNMENT
+        pointer = self.code.let(f"getelementptr i8, ptr %scratch, i64 {self._in_use}")
+        self._in_use += -(-Type(dtype, shape).nbytes // ALIGNMENT) * ALIGNMENT
+        self.scratch_bytes = max(self.scratch_bytes, self._in_use)
         return flat_array(self.code, pointer, dtype, shape)
+
+    @contextmanager
+    def temporarily(self) -> Iterator[None]:
+        """The scratch memory that is taken inside is free again afterwards."""
+        before = self._in_use
+        yield
+        self._in_use = before
 
     def scratch_like(self, like: FlatArray, *shape: int, dtype: DType | None = None) -> FlatArray:
         """With its lanes, and by default its dtype."""
@@ -113,8 +121,8 @@ class RoutineWriter:
         variable[0] = first
         return variable  # type: ignore[no-any-return]
 
-    def outside(self, symbol: str, address: int) -> str:
-        """A pointer to a library's data. The address is linked in, so the code can be cached."""
+    def outside(self, symbol: str, address: int | NDArray) -> str:
+        """A pointer to a table or a library's data. It is linked in, so the code can be cached."""
         self.symbols[symbol] = address
         return "@" + self.code.module.require(symbol, lambda: f"@{symbol} = external global i8")
 

@@ -13,6 +13,7 @@ from indicial.backends.cpu.runtime import blocks, call, callback, frame, pool, s
 from indicial.backends.cpu.runtime.compiler import LLVM_LOCK, QUICK_LEVEL, compile_for_host
 from indicial.backends.cpu.runtime.loader import Loaded
 from indicial.backends.cpu.runtime.processor import host
+from indicial.ir.types import NDArray
 
 _SERVICES = ("ix_parallel", "ix_fail", "ix_poll", "ix_tape", "ix_callback")
 _METHODS = ("ix_call", "ix_steps", "ix_first_of")
@@ -22,18 +23,23 @@ class Library:
     """A module's text, compiled for this processor and loaded until the object is dropped.
 
     The module may call libc, libm, the runtime's `ix_*` functions, and `symbols`, which maps names
-    to addresses. Invalid text or a missing symbol raises `RuntimeError`. `unoptimised` is a second
-    module, which is compiled quickly and linked to the first.
+    to addresses, or to arrays that it keeps alive. Invalid text or a missing symbol raises
+    `RuntimeError`. `unoptimised` is a second module, which is compiled quickly and linked to it.
     """
 
     def __init__(
-        self, source: str, symbols: Mapping[str, int] = MappingProxyType({}), unoptimised: str = ""
+        self,
+        source: str,
+        symbols: Mapping[str, int | NDArray] = MappingProxyType({}),
+        unoptimised: str = "",
     ) -> None:
-        services = {name: runtime().address(name) for name in _SERVICES}
+        self._symbols = symbols
+        addresses = {name: runtime().address(name) for name in _SERVICES}
+        addresses |= {k: x if isinstance(x, int) else x.ctypes.data for k, x in symbols.items()}
         objects = [compile_for_host(source)]
         if unoptimised:
             objects.append(compile_for_host(unoptimised, QUICK_LEVEL))
-        self._loaded = Loaded(objects, {**services, **symbols}, ["main"])
+        self._loaded = Loaded(objects, addresses, ["main"])
         self.main_address = self._loaded.address("main")
 
 
