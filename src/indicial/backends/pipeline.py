@@ -22,6 +22,7 @@ class Options:
     fuse: bool = True  # Otherwise every operation is a loop nest of its own.
     threads: int | None = None  # None is whatever `set_num_threads` chose.
     parallel_work: int = Target.parallel_work  # The fewest operations that threads share.
+    optimistic: bool = True  # See `schedule.optimism`.
     check: bool = False  # Validates the program after each pass.
     target: Target | None = None  # Stands in for the device's own, apart from the choices above.
 

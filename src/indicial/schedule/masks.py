@@ -32,7 +32,7 @@ from indicial.schedule.loops import (
     work,
 )
 from indicial.schedule.names import defines, free_names
-from indicial.schedule.scalars import Code, number, zero
+from indicial.schedule.scalars import Code, is_zero, number, zero
 from indicial.schedule.target import Target
 
 MOST_TESTS, MOST_MASKS = 3, 8  # In one mask, and of one sum.
@@ -89,8 +89,8 @@ class _Skipper:
     def _of_result(self, item: Let) -> Masks:
         masks, (a, *others) = self.masks, item.args
         match item.op, others:
-            case "where", [b, c] if isinstance(a, Register) and (_is_zero(b) or _is_zero(c)):
-                return masks[b] | masks[c] | _only_if(a, _is_zero(c))
+            case "where", [b, c] if isinstance(a, Register) and (is_zero(b) or is_zero(c)):
+                return masks[b] | masks[c] | _only_if(a, is_zero(c))
             case "cast", _ if isinstance(a, Register) and a.dtype == BOOL:
                 return _only_if(a, True)
             case "cast" | "negative" | "div0", _:
@@ -99,7 +99,7 @@ class _Skipper:
                 return masks[a] | masks[b]
             case "multiply", [b]:
                 return self._of_product(a, b)
-            case "add" | "subtract", [b] if _is_zero(a) or _is_zero(b):
+            case "add" | "subtract", [b] if is_zero(a) or is_zero(b):
                 return masks[a] | masks[b]
             case "add" | "subtract", [b]:
                 return _of_sum(masks[a], masks[b])
@@ -180,7 +180,3 @@ def _needed_only_under(
             read |= reads
             written |= writes
     return dict.fromkeys(reversed(moved))
-
-
-def _is_zero(x: Scalar) -> bool:
-    return isinstance(x, Constant) and not number(x)

@@ -52,6 +52,10 @@ def _is(x: Scalar, value: float) -> bool:
     return isinstance(x, Constant) and bool(number(x) == value)
 
 
+def is_zero(x: Scalar) -> bool:
+    return _is(x, 0)
+
+
 def _same_number(a: Scalar, b: Scalar) -> bool:
     return isinstance(a, Constant) and isinstance(b, Constant) and a.bits == b.bits
 

@@ -2,8 +2,8 @@
 
 They differ from `*` and `/` only where those give NaN, as for 0·∞. A NaN survives a sum, so one
 test can stand for many products. Each user of `any_nan` chooses how many: a tile of a matrix
-product, an element of cuBLAS's result, a GPU thread's sums, or a chain of arithmetic in a
-recurrence.
+product, an element of cuBLAS's result, a GPU thread's sums, a chain of arithmetic in a
+recurrence, or in `optimism` a whole program.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,8 +37,15 @@ from indicial.schedule.names import free_names, uses
 from indicial.schedule.scalars import Code
 from indicial.schedule.target import CpuTarget
 
-_PLAIN = {"mul0": "multiply", "div0": "divide"}
-_KEEP_NAN = {*_PLAIN, *_PLAIN.values(), "add", "subtract", "negative", "fma"}
+PLAIN = {"mul0": "multiply", "div0": "divide"}
+_ARITHMETIC = {*PLAIN, *PLAIN.values(), "add", "subtract", "negative", "fma"}
+_KEEP_NAN = {*_ARITHMETIC, "where", "seldom", "cast", "absolute", "maximum", "minimum", "sqrt"}
+_KEEP_NAN |= {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh"}
+
+
+def keeps_nan(item: Let) -> bool:
+    """Whether an operand that is NaN in place of its true value makes it NaN, or leaves it true."""
+    return item.op in _KEEP_NAN and is_float(item.result.dtype)
 
 
 def any_nan(code: Code, results: Iterable[Scalar]) -> Scalar:
@@ -66,7 +73,7 @@ def with_plain_products(loop: For) -> For | None:
     summed = {store for total in sums if total.combiner == "add" for store in sums[total]}
     doubtful: set[int] = set()  # The registers that may hold a needless NaN.
     for item in loop.body.walk():
-        if isinstance(item, Let) and (item.op in _PLAIN or uses(item) & doubtful):
+        if isinstance(item, Let) and (item.op in PLAIN or uses(item) & doubtful):
             deciding = _deciding(item)
             if deciding is None or any(x.name in doubtful for x in deciding):
                 return None
@@ -81,7 +88,7 @@ def _deciding(item: Let) -> list[Register] | None:
     """The operands that must be exact, or None if it might turn any one's NaN into a number."""
     if item.op == "where" and is_float(item.result.dtype):
         exact = item.args[:1]
-    elif _keeps_nan(item):
+    elif _is_arithmetic(item):
         exact = item.args[1:] if item.op in ("divide", "div0") else ()  # A zero's sign counts.
     else:
         return None
@@ -91,7 +98,7 @@ def _deciding(item: Let) -> list[Register] | None:
 def _plain(block: Block) -> Block:
     return block.map(
         lambda x: (
-            replace(x, op=_PLAIN.get(x.op, x.op)) if isinstance(x, Let) else with_blocks(x, _plain)
+            replace(x, op=PLAIN.get(x.op, x.op)) if isinstance(x, Let) else with_blocks(x, _plain)
         )
     )
 
@@ -121,7 +128,7 @@ def _in_chains(block: Block) -> Block:
     last_use = {name: k for k, item in enumerate(block.items) for name in free_names(item)}
     for position, item in enumerate(block.items):
         follows = not chain.keys().isdisjoint(free_names(item))
-        link = item if _keeps_nan(item) and (follows or item.op in _PLAIN) else None
+        link = item if _is_arithmetic(item) and (follows or item.op in PLAIN) else None
         if follows and link is None:
             needed = [x.result for name, x in chain.items() if last_use.get(name, -1) >= position]
             draft.splice(_plain_first(list(chain.values()), needed))
@@ -133,8 +140,8 @@ def _in_chains(block: Block) -> Block:
     return draft.finished()
 
 
-def _keeps_nan(item: Item) -> TypeGuard[Let]:
-    return isinstance(item, Let) and item.op in _KEEP_NAN and is_float(item.result.dtype)
+def _is_arithmetic(item: Item) -> TypeGuard[Let]:
+    return isinstance(item, Let) and item.op in _ARITHMETIC and is_float(item.result.dtype)
 
 
 def _plain_first(chain: list[Let], needed: list[Register]) -> Block:
@@ -150,7 +157,7 @@ def _plain_first(chain: list[Let], needed: list[Register]) -> Block:
             code.store(Store(slot, (), values[result]))
         return values
 
-    plain, inner = compute(_PLAIN), {arg for x in chain for arg in x.args}
+    plain, inner = compute(PLAIN), {arg for x in chain for arg in x.args}
     with redone_if_nan(code, [value for result, value in plain.items() if result not in inner]):
         compute({})
     loads = (Load(result, slot, ()) for result, slot in slots.items())

@@ -77,7 +77,12 @@ class Compiled:
 
     @cached_property
     def schedule(self) -> Schedule:
-        return schedule(self.region, self.target, self.updated, self.rows, check=self.options.check)
+        can_restart = not (self.updated or self.functions)
+        ways = {
+            "check": self.options.check,
+            "is_optimistic": self.options.optimistic and can_restart,
+        }
+        return schedule(self.region, self.target, self.updated, self.rows, **ways)
 
     @cached_property
     def program(self) -> LlvmProgram:
@@ -129,8 +134,28 @@ class Compiled:
             long_running=emitted.long_running,
             fail=lambda code, value: failures[code - 1].exception(value),
             answer=partial(answer, emitted.sites),
+            careful=_careful(self.given, self.options, self.rows, parameters, constants),
         )
         return calling_back(native, self.functions)
+
+
+def _careful(
+    region: Region,
+    options: Options,
+    rows: Mapping[int, int],
+    parameters: Sequence[Parameter],
+    constants: Sequence[NDArray],
+) -> Callable[..., Any]:
+    """The entry that takes over from an optimistic one. It is compiled when it is first called."""
+    tuning = state.tuning
+
+    @cache
+    def entry() -> Callable[..., Any]:
+        with setting(staging=None, tuning=tuning):
+            careful = Compiled(region, replace(options, optimistic=False), rows=rows)
+            return careful.entry(parameters, constants)
+
+    return lambda *args: entry()(*args)
 
 
 def calling_back(entry: Callable[..., Any], functions: Sequence[Function]) -> Callable[..., Any]:

@@ -4,15 +4,22 @@ from indicial.backends.cpu.assembly import Operand, constant
 from indicial.backends.cpu.callbacks import write_callback
 from indicial.backends.cpu.memory import Address
 from indicial.backends.cpu.routines import emit_routine
+from indicial.backends.cpu.runtime.frame import DOUBTED
 from indicial.backends.cpu.writer import Callee, FunctionWriter
 from indicial.index.expr import INT_MIN, ZERO
 from indicial.ir.types import BOOL, INT64
 from indicial.primitives.callback import Callback
 from indicial.schedule.loops import Branch, Buffer, Call, Check, Procedure, Repeat, Reserve
+from indicial.schedule.optimism import DOUBT
 
 
 def write_check(w: FunctionWriter, check: Check) -> None:
     registers, operate = w.registers, w.registers.operate
+    if check.failure is DOUBT:
+        with w.when(w.memory.any_lane(registers.scalar(check.active)), rare=True):
+            w.code.call("void", "ix_fail", ["ptr %frame", f"i64 {DOUBTED}", "i64 0"])
+            w.leave()
+        return
     value, tests = registers.index(check.value), []
     if check.value.lo < check.lo:
         tests.append(operate("less", [value, constant(check.lo, INT64)], BOOL))

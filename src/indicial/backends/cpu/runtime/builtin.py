@@ -83,12 +83,14 @@ def entry(
     long_running: bool,
     fail: MakeError,
     answer: Callable[..., Any] | None = None,
+    careful: Callable[..., Any] | None = None,
 ) -> Entry:
     """A builtin that runs the library's `main` and returns the tuple of its results.
 
     It returns `NotImplemented`, having done nothing, unless its arguments suit `parameters`. It
     releases the GIL if `long_running`, and raises `fail(code, detail)` after `ix_fail`.
-    `ix_callback` calls `answer`. The constants are shared with the caller, who mustn't change them.
+    `ix_callback` calls `answer`. From when a run fails with `DOUBTED`, calls go to `careful`.
+    The constants are shared with the caller, who mustn't change them.
     """
     needed = scratch_bytes + sum(map(_bytes, results))
     if needed > blocks.MAX_BYTES or any(map(_overflows, results)):
@@ -119,6 +121,7 @@ def entry(
         call.RELEASES_GIL: int(long_running),
         call.MAKE_ERROR: table.own(make_error),
         call.ANSWER: table.own(answer),
+        call.CAREFUL: table.own(careful),
         call.DECLINED: table.own(NotImplemented),
     }
     return table.finish("ix_call", header)

@@ -33,7 +33,9 @@ RELEASES_GIL = Field(56)
 MAKE_ERROR = Field(64, "ptr")  # Takes a status and a detail, and returns an exception.
 DECLINED = Field(72, "ptr")  # What to return if the arguments don't suit.
 ANSWER = Field(80, "ptr")  # See `callback`.
-HEADER_BYTES = 88
+CAREFUL = Field(88, "ptr")  # Takes the same arguments, once `main` has been doubted.
+IS_DOUBTED = Field(96)  # The one word that changes.
+HEADER_BYTES = 104
 
 # A record.
 KIND = Field(0)
@@ -72,6 +74,8 @@ def write(module: Module) -> None:
         _call(f, *f.arguments)
     with define(module, "i1", "accept", "ptr", "ptr", "ptr", "ptr") as f:
         _accept(f, *f.arguments)
+    with define(module, "ptr", "produce", "ptr", "ptr", "i64", "i64") as f:
+        _produce_results(f, *f.arguments)
     with define(module, "i1", "run", "ptr", "ptr") as f:
         _run(f, *f.arguments)
 
@@ -106,6 +110,7 @@ def _call(f: Routine, owner: str, arguments: str, count: str) -> None:
         decline_if(f.test(accepted, "eq", FALSE))
     with f.provided(f.test(f.load(table, MAIN), "eq", NULL)):
         f.give(f.invoke("ptr", "PyBool_FromLong", 1))
+    _forward_if_doubted(f, table, arguments, count)
     with f.each(0, count) as index:
         record = _record(f, table, index)
         written = f.test(f.compute("and", f.load(record, FLAGS), WRITEABLE), "ne", 0)
@@ -115,7 +120,19 @@ def _call(f: Routine, owner: str, arguments: str, count: str) -> None:
     with f.each(first_constant, records) as index:
         record = _record(f, table, index)
         f.store(_place(f, buffers, record), POINTER, f.load(record, OBJECT))
-    _produce_results(f, table, buffers, count, f.compute("sub", first_constant, count))
+    results = f.invoke(
+        "ptr", "produce", table, buffers, count, f.compute("sub", first_constant, count)
+    )
+    with f.provided(f.test(results, "eq", NULL)):
+        f.give_if(f.test(f.invoke("ptr", "PyErr_Occurred"), "ne", NULL), NULL)
+        _forward_if_doubted(f, table, arguments, count)
+    f.give(results)
+
+
+def _forward_if_doubted(f: Routine, table: str, arguments: str, count: str) -> None:
+    with f.provided(f.test(f.load(table, IS_DOUBTED), "ne", 0)):
+        careful = f.load(table, CAREFUL)
+        f.give(f.invoke("ptr", "PyObject_Vectorcall", careful, arguments, count, NULL))
 
 
 def _accept(f: Routine, table: str, record: str, argument: str, place: str) -> None:
@@ -205,7 +222,7 @@ def _new_array(f: Routine, table: str, record: str) -> str:
 
 
 def _run(f: Routine, table: str, buffers: str) -> None:
-    """Runs `main`. Tells whether it succeeded, and otherwise leaves an exception set."""
+    """Runs `main`. Tells whether it succeeded, and otherwise raises or marks it doubted."""
     frame = f.local(frames.SIZE, align=64)
     f.do(f"store [{frames.SIZE} x i8] zeroinitializer, {frame}")
     f.store(frame, frames.THREADS, f.load(table, THREADS))
@@ -226,6 +243,9 @@ def _run(f: Routine, table: str, buffers: str) -> None:
 
     status = f.load(frame, frames.STATUS)
     f.give_if(f.test(status, "eq", 0), TRUE)
+    with f.provided(f.test(status, "eq", frames.DOUBTED)):
+        f.store(table, IS_DOUBTED, 1)
+        f.give(FALSE)
     with f.provided(f.test(status, "ne", frames.INTERRUPTED)):
         _raise(f, f.load(table, MAKE_ERROR), status, f.load(frame, frames.DETAIL))
     f.give(FALSE)

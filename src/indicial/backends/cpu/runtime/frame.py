@@ -1,6 +1,6 @@
 """The state of one call, and the two ways in which a call ends early.
 
-`ix_fail(frame, code, detail)` records a failure, with a code of 1 or more. The first one wins.
+`ix_fail(frame, code, detail)` records a failure, with a code that isn't 0. The first one wins.
 `ix_poll(frame)` runs Python's signal handlers now and then, and sets the status if one raises.
 Any thread may call either, and generated code leaves when it sees a nonzero status.
 """
@@ -26,6 +26,7 @@ SIZE = 72
 
 INTERRUPTED = -1  # The exception of a signal handler or a callback is pending.
 OUT_OF_MEMORY = -2  # The detail is the bytes asked for.
+DOUBTED = -3  # The results can't be trusted, and another program must compute them.
 
 MAIN_THREAD = "ix_main_thread"
 _POLL_NANOSECONDS = 50_000_000

@@ -1,0 +1,128 @@
+"""Runs `mul0` and `div0` as `*` and `/` in a program that can start again if that goes wrong.
+
+They differ only in the sign of a zero, and where the plain operation gives NaN, as for 0·∞. So a
+value that follows from one is *doubtful*: it is right, or else NaN. Arithmetic passes a NaN on, so
+the only tests are where one could be lost or seen: at a comparison, say, or a store to a result.
+If a test fails, the call is made again by a program that was scheduled without this pass.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from indicial.errors import Location
+from indicial.index import expr as ex
+from indicial.ir.types import is_float
+from indicial.primitives.checks import Failure
+from indicial.schedule.loops import (
+    Block,
+    Call,
+    Check,
+    Constant,
+    Item,
+    Let,
+    LetIndex,
+    Load,
+    Register,
+    Repeat,
+    Reserve,
+    Scalar,
+    Store,
+    with_blocks,
+)
+from indicial.schedule.names import uses
+from indicial.schedule.scalars import Code, is_zero, zero
+from indicial.schedule.zeros import PLAIN, any_nan, keeps_nan
+
+DOUBT = Failure(FloatingPointError, "A NaN may stand for 0.", "", Location("", 0))
+_WITH_POLES = {"divide", "div0", "sqrt", "log", "log1p", "power", "power_log"}
+
+
+def optimistic(block: Block) -> Block:
+    items = list(block.walk())
+    lets = [x for x in items if type(x) is Let and is_float(x.result.dtype)]
+    if not any(x.op in PLAIN for x in lets):
+        return block
+    plain = set(_seldom_needed(items, lets))
+    operands = {b.name for x in items if isinstance(x, Call) for b in x.operands}
+    # A buffer that shares its contents with one that is seen is seen too.
+    aliases = (pair for x in items for pair in _aliases(x))
+    seen = _reached(aliases, operands.union(b.name for b in block.summary.writes))
+    flows = ((a, b) for a, b in _flows(items, keeps_nan) if b not in seen)
+    doubtful = _reached(flows, (x.result.name for x in plain))
+
+    def exposed(item: Item, code: Code) -> Iterator[Scalar]:
+        """The doubtful values that must be right for this item."""
+        if isinstance(item, Let) and not keeps_nan(item):
+            yield from (x for x in item.args if isinstance(x, Register) and x.name in doubtful)
+        elif isinstance(item, Store) and item.buffer.name in seen:
+            inside = [*item.guards, *(ex.less(0, gap) for gap in item.needed)]
+            for x in (item.value, item.scale):
+                if isinstance(x, Register) and x.name in doubtful:
+                    yield code.select(inside, x, zero(x.dtype))
+
+    def visit(block: Block) -> Block:
+        """One test serves a whole run of straight-line code."""
+        code, untested = Code(), dict[Scalar, None]()
+
+        def test() -> None:
+            if untested:
+                code.add(Check(ex.ONE, any_nan(code, untested), 0, 0, DOUBT))
+            untested.clear()
+
+        for item in block.items:
+            if not isinstance(item, Let | LetIndex | Load | Store):
+                test()
+            is_plain = isinstance(item, Let) and item in plain
+            new = replace(item, op=PLAIN[item.op]) if is_plain else with_blocks(item, visit)
+            code.draft.items.append(new)
+            untested.update(dict.fromkeys(exposed(item, code)))
+        test()
+        return Block(code.draft.items, block.locals)
+
+    return visit(block)
+
+
+def _seldom_needed(items: list[Item], lets: list[Let]) -> Iterator[Let]:
+    """All but those where a masked value meets one that may be at a pole. Those often do matter."""
+    flows = list(_flows(items, lambda x: is_float(x.result.dtype)))
+    masks = (x for x in lets if x.op == "where" and any(map(is_zero, x.args[1:])))
+    poles = (x for x in lets if x.op in _WITH_POLES and not isinstance(x.args[-1], Constant))
+    masked, singular = (_reached(flows, (x.result.name for x in xs)) for xs in (masks, poles))
+    for x in (x for x in lets if x.op in PLAIN):
+        a, b = (getattr(arg, "name", None) for arg in x.args)
+        is_over_pole = a in masked and (x.op == "div0" or b in singular)
+        if not (is_over_pole or (b in masked and a in singular)):
+            yield x
+
+
+def _flows(items: list[Item], passes: Callable[[Let], bool]) -> Iterator[tuple[int, int]]:
+    """The names of each register or buffer, and of one that its numbers go on to."""
+    for item in items:
+        if isinstance(item, Let):
+            yield from ((name, item.result.name) for name in (uses(item) if passes(item) else ()))
+        elif isinstance(item, Load):
+            yield item.buffer.name, item.result.name
+        elif isinstance(item, Store):
+            stored = (x for x in (item.value, item.scale) if isinstance(x, Register))
+            yield from ((x.name, item.buffer.name) for x in stored)
+        else:
+            yield from _aliases(item)
+
+
+def _aliases(item: Item) -> list[tuple[int, int]]:
+    pairs = item.swaps if isinstance(item, Repeat) else ()
+    pairs = ((item.source, item.tape),) if isinstance(item, Reserve) and item.source else pairs
+    return [(a.name, b.name) for pair in pairs for a, b in (pair, pair[::-1])]
+
+
+def _reached(flows: Iterable[tuple[int, int]], starts: Iterable[int]) -> set[int]:
+    onward = defaultdict(list)
+    for source, target in flows:
+        onward[source].append(target)
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        pending += (new := {name for name in onward[pending.pop()] if name not in found})
+        found |= new
+    return found
