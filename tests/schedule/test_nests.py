@@ -76,7 +76,7 @@ def test_the_second_derivative_of_a_minimum_is_sparse_too():
         return ix.jvp(slope, (centres,), (ix.ones_like(centres),))[1]
 
     nearest = ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
-    built = Built(curvature, centres, points)
+    built = Built(curvature, centres, points, optimistic=False)
     close(built.run(), np.outer(np.bincount(nearest, minlength=len(centres)), np.full(16, 2.0)))
     products = {x for x in built.items(Let) if x.op == "mul0"}
     skipped = products.intersection(x for when in built.items(When) for x in when.body.walk())

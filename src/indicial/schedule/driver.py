@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from indicial.ir.core import Region
+from indicial.schedule.interleaving import interleave_steps
 from indicial.schedule.lanes import choose_lanes
 from indicial.schedule.lower import Schedule, lower
 from indicial.schedule.masks import skip_masked_work
@@ -41,11 +42,12 @@ def schedule(
         "defer seldom work": defer_seldom_work,
         "skip masked work": partial(skip_masked_work, target=target),
         "fold and hoist": rewrite,
+        "interleave steps": partial(interleave_steps, target=target),
         "select without branching": partial(select_without_branching, target=target),
         "share among threads": partial(share_among_threads, target=target),
         "hand on in registers": partial(hand_on_in_registers, target=target),
     }
     if is_optimistic:  # Late, so that no sum's order depends on it.
-        passes["plain products"] = optimistic
+        passes["plain products"] = partial(optimistic, target=target)
     passes["plain products in recurrences"] = partial(plain_recurrences, target=target)
     return run_passes(lower(region, CpuArranger(target), updated, rows), passes, check=check)

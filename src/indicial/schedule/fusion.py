@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 from indicial.schedule.loops import Access, Buffer, Check, Item, Store, calls_back, summary
 from indicial.schedule.statements import Slicing, Statement
@@ -69,10 +70,21 @@ class Usage(NamedTuple):
 def usages(members: Iterable[tuple[Statement, int]]) -> dict[Buffer, Usage]:
     found: dict[Buffer, Usage] = {}
     for statement, axis in members:
-        for access in statement.accesses:
-            usage, buffer = Usage.of(statement, access, axis), access.buffer
+        for buffer, usage in _own_usages(statement, axis).items():
             found[buffer] = found[buffer].merged(usage) if buffer in found else usage
     return found
+
+
+def _own_usages(statement: Statement, axis: int) -> dict[Buffer, Usage]:
+    found = _USAGES.setdefault(statement, {}).setdefault(axis, {})
+    for access in () if found else statement.accesses:
+        usage, buffer = Usage.of(statement, access, axis), access.buffer
+        found[buffer] = found[buffer].merged(usage) if buffer in found else usage
+    return found
+
+
+# Each group that is tried asks again.
+_USAGES: WeakKeyDictionary[Statement, dict[int, dict[Buffer, Usage]]] = WeakKeyDictionary()
 
 
 def effects(piece: Piece) -> tuple[set[Buffer], set[Buffer]]:
@@ -174,7 +186,7 @@ class Graph:
             _, k, axis = entry
             if k in members:
                 continue
-            own = usages([(self.statement(k), axis)])
+            own = _own_usages(self.statement(k), axis)
             merged = {b: used[b].merged(u) if b in used else u for b, u in own.items()}
             if not all(merged[b].is_safe for b in own if b in used):
                 continue

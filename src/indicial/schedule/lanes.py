@@ -16,7 +16,7 @@ from indicial.index.expr import Apply
 from indicial.ir.types import is_float
 from indicial.primitives.reduction import neutral
 from indicial.schedule import statements
-from indicial.schedule.accumulators import lane_sums
+from indicial.schedule.accumulators import accumulators, lane_sums
 from indicial.schedule.loops import (
     Access,
     Block,
@@ -272,18 +272,29 @@ class _Planner:
         unrolls = partial(_unrolls_in_lanes, scattered=scattered, lanes=native, target=self.target)
         while inner := [x for x in busiest.body.items if isinstance(x, For) and not unrolls(x)]:
             busiest = max(inner, key=work)
-        if self._around.is_ragged(self._bounds(loop)) or not scattered.isdisjoint(
-            busiest.body.walk()
-        ):
+        if self._around.is_ragged(self._bounds(loop)):
             return native
+        fewest = 2 if loop.size >= 8 * native and _mostly_waits(busiest.body) else 1
+        if not scattered.isdisjoint(busiest.body.walk()):
+            return native * fewest
         most = 4 if len(scattered) <= 4 and loop.body.length <= 100 else 2
         if (whole := 1 << (loop.size - 1).bit_length()) <= most * native:
             return whole
         if _integer_chain(busiest.body) >= self.target.long_chain and loop.size >= 4 * native:
             return 4 * native
-        step = busiest.body.work
+        step, sums = busiest.body.work, len(accumulators(busiest))
+        while most > 1 and most * sums > self.target.vector_registers // 2:
+            most //= 2
         is_long = busiest is loop and loop.size >= 64 * native  # It can afford a longer tail.
-        return native * min(most, 4 if step <= (40 if is_long else 12) else 2 if step <= 80 else 1)
+        return native * min(
+            most, 4 if step <= (40 if is_long else 12) else 2 if step <= 80 else fewest
+        )
+
+
+def _mostly_waits(block: Block) -> bool:
+    """For divisions, roots and functions such as `exp`. Only more lanes can fill that time."""
+    costs = (work(item) for item in block.items if isinstance(item, Let))
+    return block.length <= 100 and 3 * sum(cost for cost in costs if cost > 1) >= block.work
 
 
 def _integer_chain(block: Block) -> int:

@@ -201,7 +201,12 @@ class Block:
         vars(self).update(items=tuple(items), locals=tuple(locals))
 
     def map(self, change: Callable[["Item"], "Item"]) -> "Block":
-        return Block(map(change, self.items), self.locals)
+        return self.holding(map(change, self.items))
+
+    def holding(self, items: Iterable["Item"]) -> "Block":
+        """If nothing changes it is the same block, and keeps what it has worked out."""
+        items = tuple(items)
+        return self if items == self.items else Block(items, self.locals)
 
     @cached_property
     def summary(self) -> Summary:
@@ -387,11 +392,14 @@ def blocks(item: Item) -> tuple[Block, ...]:
 
 
 def with_blocks(item: Item, change: Callable[[Block], Block]) -> Item:
+    if type(item) not in _WITH_BLOCKS:
+        return item
     if isinstance(item, _WITH_BODY):
-        return replace(item, body=change(item.body))
+        body = change(item.body)
+        return item if body is item.body else replace(item, body=body)
     if isinstance(item, Branch):
         return Branch(item.test, change(item.if_true), change(item.if_false))
-    return change(item) if isinstance(item, Block) else item
+    return change(cast(Block, item))
 
 
 def map_nests(block: Block, change: Callable[[For], Block]) -> Block:

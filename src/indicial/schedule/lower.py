@@ -25,7 +25,7 @@ from indicial.primitives.scatter import scatter
 from indicial.schedule import statements
 from indicial.schedule.demand import Demand, is_procedure
 from indicial.schedule.elements import Elements, Source
-from indicial.schedule.fusion import Piece
+from indicial.schedule.fusion import Piece, effects
 from indicial.schedule.independence import carry_combiners
 from indicial.schedule.layout import memory_order, windowed
 from indicial.schedule.loops import (
@@ -116,6 +116,7 @@ class Lowering(Placement):
         self.scale = max((t.nbytes for t in ends if not t.is_tape), default=0)
 
     def run(self, swaps: Swaps | None = None) -> Block:
+        self.swaps = swaps
         for position, node in enumerate(self.region.nodes):
             self.position, self.location = position, node.location
             self.lower(node)
@@ -171,13 +172,29 @@ class Lowering(Placement):
             return self.make(result.shape, write)
 
         wanted = self.wanted_in.get(result)
-        if wanted is not None and self.busy_until.get(wanted) == self.position:
-            in_place = into(wanted)
-            if not any(made.reads_what_it_overwrites for made in in_place):
-                self.assign(result, wanted)
-                self.pieces += in_place
-                return
-        self.pieces += into(self.buffer_for(result))
+        if wanted is None or self.busy_until.get(wanted, -1) > self.position:
+            self.pieces += into(self.buffer_for(result))
+            return
+        made = into(wanted)
+        if any(x.reads_what_it_overwrites or self.had_better_swap(result, x) for x in made):
+            made = into(wanted := self.temporary(type_of(result), wanted.order))
+        self.assign(result, wanted)
+        self.pieces += made
+
+    def had_better_swap(self, carry: Var, update: Statement) -> bool:
+        """Whether updating in place would keep it out of the loop that reads its neighbours."""
+        assert update.store is not None
+        buffer, swaps = update.store.buffer, self.swaps
+        if swaps is None or carry not in self.region.outputs or not self.is_swappable(buffer):
+            return False
+        needed = effects(update)[0] - {buffer}
+        for piece in reversed(self.pieces):
+            reads, writes = effects(piece)
+            if isinstance(piece, Statement) and piece.size >= update.size and needed & writes:
+                if piece.reads_neighbours(buffer):
+                    return True
+                needed |= reads
+        return False
 
     def empty(self, node: Node) -> None:
         self.clear_tape(self.buffer_for(node.outputs[0]))

@@ -131,7 +131,8 @@ class _Skipper:
 
     def loop(self, loop: For) -> For:
         is_edge = loop.expected == loop.lanes > 1  # The one step of which a part is masked.
-        return loop if is_edge else replace(loop, body=self.block(loop.body, loop.lanes))
+        body = loop.body if is_edge else self.block(loop.body, loop.lanes)
+        return loop if body is loop.body else replace(loop, body=body)
 
     def block(self, block: Block, lanes: int) -> Block:
         items = [self.loop(x) if isinstance(x, For) else x for x in block.items]
@@ -147,7 +148,7 @@ class _Skipper:
                 test = _tested(code, mask)
                 items = [item for item in items if item not in moved]
                 items += [*code.draft.items, When(test, Block(moved))]
-        return Block(items, block.locals)
+        return block.holding(items)
 
 
 def _names(mask: Mask) -> set[int]:

@@ -99,7 +99,7 @@ class _Narrower:
         return list(map(self.inside, self.pieces(item)))
 
     def block(self, block: Block) -> Block:
-        return Block([new for old in block.items for new in self.item(old)], block.locals)
+        return block.holding(new for old in block.items for new in self.item(old))
 
     def inside(self, loop: For) -> For:
         varying = varying_in(loop) if loop.lanes > 1 else self.varying

@@ -6,19 +6,23 @@ the only tests are where one could be lost or seen: at a comparison, say, or a s
 If a test fails, the call is made again by a program that was scheduled without this pass.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from indicial.errors import Location
 from indicial.index import expr as ex
+from indicial.index import maps
+from indicial.index.expr import Expr
 from indicial.ir.types import is_float
 from indicial.primitives.checks import Failure
 from indicial.schedule.loops import (
     Block,
+    Buffer,
     Call,
     Check,
     Constant,
+    For,
     Item,
     Let,
     LetIndex,
@@ -28,26 +32,37 @@ from indicial.schedule.loops import (
     Reserve,
     Scalar,
     Store,
+    When,
+    blocks,
     with_blocks,
 )
 from indicial.schedule.names import uses
 from indicial.schedule.scalars import Code, is_zero, zero
+from indicial.schedule.target import CpuTarget
+from indicial.schedule.threads import flat_loops
 from indicial.schedule.zeros import PLAIN, any_nan, keeps_nan
 
 DOUBT = Failure(FloatingPointError, "A NaN may stand for 0.", "", Location("", 0))
+OFTEN = 8  # A result whose elements are stored more times than this is tested once, at the end.
 _WITH_POLES = {"divide", "div0", "sqrt", "log", "log1p", "power", "power_log"}
 
 
-def optimistic(block: Block) -> Block:
+def optimistic(block: Block, target: CpuTarget) -> Block:
     items = list(block.walk())
     lets = [x for x in items if type(x) is Let and is_float(x.result.dtype)]
     if not any(x.op in PLAIN for x in lets):
         return block
-    plain = set(_seldom_needed(items, lets))
+    repairs = (
+        x for item in items if isinstance(item, When) and item.rare for x in item.body.walk()
+    )
+    plain = set(_seldom_needed(items, lets)).difference(repairs)
     operands = {b.name for x in items if isinstance(x, Call) for b in x.operands}
     # A buffer that shares its contents with one that is seen is seen too.
     aliases = (pair for x in items for pair in _aliases(x))
-    seen = _reached(aliases, operands.union(b.name for b in block.summary.writes))
+    stores = _stores(block)
+    results = sorted(block.summary.writes, key=hash)
+    tested_last = [b for b in results if stores[b] > OFTEN * b.size and b.length is None]
+    seen = _reached(aliases, operands.union(b.name for b in results if b not in tested_last))
     flows = ((a, b) for a, b in _flows(items, keeps_nan) if b not in seen)
     doubtful = _reached(flows, (x.result.name for x in plain))
 
@@ -56,10 +71,9 @@ def optimistic(block: Block) -> Block:
         if isinstance(item, Let) and not keeps_nan(item):
             yield from (x for x in item.args if isinstance(x, Register) and x.name in doubtful)
         elif isinstance(item, Store) and item.buffer.name in seen:
-            inside = [*item.guards, *(ex.less(0, gap) for gap in item.needed)]
             for x in (item.value, item.scale):
                 if isinstance(x, Register) and x.name in doubtful:
-                    yield code.select(inside, x, zero(x.dtype))
+                    yield code.select(item.guards, x, zero(x.dtype))
 
     def visit(block: Block) -> Block:
         """One test serves a whole run of straight-line code."""
@@ -78,9 +92,31 @@ def optimistic(block: Block) -> Block:
             code.draft.items.append(new)
             untested.update(dict.fromkeys(exposed(item, code)))
         test()
-        return Block(code.draft.items, block.locals)
+        return block.holding(code.draft.items)
 
-    return visit(block)
+    scans = (loop for b in tested_last if b.name in doubtful for loop in _scan(b, target))
+    return Block([visit(block), *scans])
+
+
+def _stores(block: Block) -> Counter[Buffer]:
+    """About how many elements it stores to each buffer."""
+    counts = Counter[Buffer]()
+    for item in block.items:
+        if isinstance(item, Store):
+            counts[item.buffer] += 1
+        for inner in blocks(item):
+            steps = item.size if isinstance(item, For) else 1
+            steps = item.limit.constant if isinstance(item, Repeat) and not item.go else steps
+            counts.update({buffer: n * max(steps, 1) for buffer, n in _stores(inner).items()})
+    return counts
+
+
+def _scan(buffer: Buffer, target: CpuTarget) -> list[For]:
+    def test(code: Code, flat: Expr) -> None:
+        value = code.load(buffer, maps.unravel(flat, buffer.shape))
+        code.add(Check(ex.ONE, any_nan(code, [value]), 0, 0, DOUBT))
+
+    return flat_loops(buffer, target.vector_bytes, test)
 
 
 def _seldom_needed(items: list[Item], lets: list[Let]) -> Iterator[Let]:

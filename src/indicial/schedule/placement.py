@@ -223,11 +223,13 @@ class Placement:
             else:
                 self.copy(destination, var)
 
+    def is_swappable(self, carry: Buffer) -> bool:
+        return carry.length is None and carry.nbytes > self.target.swapped_bytes
+
     def _may_swap(self, var: Var, destination: Buffer) -> bool:
         source = self.sources[var]
         return (
-            destination.length is None
-            and destination.nbytes > self.target.swapped_bytes
+            self.is_swappable(destination)
             and sum(self.sources[v] is source for v in self.region.outputs) == 1
             and isinstance(source, Buffer)
             and source.order == destination.order

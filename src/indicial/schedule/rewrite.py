@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from indicial.index import expr as ex
 from indicial.index.expr import Expr
 from indicial.schedule.loops import (
     Block,
@@ -25,7 +24,6 @@ from indicial.schedule.loops import (
     Store,
     When,
     blocks,
-    fresh_name,
     summary,
     with_blocks,
 )
@@ -39,7 +37,7 @@ def _never(loop: For) -> bool:
 
 
 class Rewriter:
-    """Every register and counter of the copy is new. They are added to the substitution."""
+    """Every register of the copy is new, and is added to the substitution. Counters stay."""
 
     def __init__(
         self,
@@ -79,22 +77,19 @@ class Rewriter:
                 for step in range(new.size):
                     counters[new.name] = Expr(step)
                     self.splice(new.body)
-            case For():
-                name = fresh_name()
-                counters[new.name] = ex.variable(name, new.size)
-                code.add(replace(new, name=name, body=self._loop_body(new, name)))
-            case Repeat():  # Its counter keeps its name and range: users' loops are never copied.
-                code.add(replace(new, body=self._loop_body(new, new.name)))
+            case For() | Repeat():
+                counters.pop(new.name, None)  # Another piece of it may have been unrolled.
+                code.add(replace(new, body=self._loop_body(new)))
             case When(test=Constant() as test) | Branch(test=Constant() as test):
                 for block in blocks(new)[:1] if number(test) else blocks(new)[1:]:
                     self.splice(block)
             case _:
                 code.add(with_blocks(new, self._nested))
 
-    def _loop_body(self, loop: For | Repeat, counter: int) -> Block:
+    def _loop_body(self, loop: For | Repeat) -> Block:
         inner = (block for item in loop.body.walk() for block in blocks(item))
         written = summary(loop).writes.union(loop.body.locals, *(block.locals for block in inner))
-        return self._nested(loop.body, frozenset(map(self.substitution.buffer, written)), counter)
+        return self._nested(loop.body, frozenset(map(self.substitution.buffer, written)), loop.name)
 
     def _nested(
         self, block: Block, written: frozenset[Buffer] | None = None, counter: int | None = None

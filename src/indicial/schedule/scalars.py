@@ -182,6 +182,8 @@ class Code:
         other = b if isinstance(a, Constant) else a
         if op == "add" and known[0].weak:
             return other
+        if op in ("maximum", "minimum") and _is(known[0], -np.inf if op == "maximum" else np.inf):
+            return other
         if op == "subtract" and known[0].weak:
             return a if other is a else self.let("negative", [b], dtype)
         if op in ("multiply", "mul0") and _is(known[0], 1):

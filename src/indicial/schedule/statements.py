@@ -116,6 +116,12 @@ class Statement:
         others = (x for x in loads if not once or x.indices != store.indices)
         return any(self._may_meet(store, load) for load in others)
 
+    def reads_neighbours(self, buffer: Buffer) -> bool:
+        """Whether it reads the buffer at a shift along one of its axes, as a stencil does."""
+        loads = (x for x in self.accesses if isinstance(x, Load) and x.buffer is buffer)
+        slicings = (self.slicings(load, axis) for load in loads for axis in self.axes)
+        return any(shift.constant and shift.is_constant for own in slicings for _, shift in own)
+
     def _may_meet(self, store: Store, load: Load) -> bool:
         """In any two steps whose stores happen."""
 

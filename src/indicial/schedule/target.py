@@ -86,6 +86,8 @@ class CpuTarget(Target):
     lane_local_bytes: int = 16 * KB  # Of a loop's locals, of which each lane has its own.
     lane_sums_bytes: int = 32 * KB  # Of the lanes' own copies of an array that they all add to.
     long_chain: int = 48  # Of dependent integer operations. Only more lanes can fill its waits.
+    waiting_chain: int = 12  # Of operations in an inner loop. Longer, its steps hardly overlap.
+    busy_chains: int = 4  # Independent ones, which can keep the arithmetic units busy.
     repacking_reuse: int = 6  # How often each element must be used for a repacked copy to pay.
     serial_runs: int = 8  # A loop may become serial if those around it have so many steps.
 

@@ -4,11 +4,12 @@ There are no atomics. Each task but the first accumulates into private copies of
 buffers, which are merged in order, so a call's bits depend only on the number of threads.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 from indicial.index import expr as ex
+from indicial.index.expr import Expr
 from indicial.primitives.reduction import neutral
 from indicial.primitives.routine import Routine
 from indicial.schedule.loops import (
@@ -52,7 +53,7 @@ def share_among_threads(
             inside = steps | {item.name} if isinstance(item, For | Repeat) else steps
             item = with_blocks(item, partial(share_among_threads, target=target, steps=inside))
         items.append(_unless_short(loop, heaviest, target) if loop else item)
-    return Block(items, block.locals)
+    return block.holding(items)
 
 
 def _leader(item: Item, target: CpuTarget, steps: frozenset[int]) -> For | None:
@@ -127,14 +128,24 @@ def whole_buffer_loops(
     target: Buffer, source: Buffer | None, combiner: str, vector_bytes: int
 ) -> list[For]:
     """Merges a flat private copy into its original or, with no `source`, clears it."""
-    lanes = 2 * vector_bytes // target.dtype.itemsize
-    whole, loops = target.size // lanes * lanes, []
-    for start, size, width in ((0, whole, lanes), (whole, target.size - whole, 1)):
-        code, name = Code(), fresh_name()
-        at = (ex.variable(name, size) + start,)
+
+    def write(code: Code, flat: Expr) -> None:
         if source is None:
-            code.store(Store(target, at, constant(neutral(combiner, target.dtype), target.dtype)))
+            code.store(
+                Store(target, (flat,), constant(neutral(combiner, target.dtype), target.dtype))
+            )
         else:
-            code.store(Store(target, at, code.load(source, at), combiner))
+            code.store(Store(target, (flat,), code.load(source, (flat,)), combiner))
+
+    return flat_loops(target, vector_bytes, write)
+
+
+def flat_loops(like: Buffer, vector_bytes: int, write: Callable[[Code, Expr], None]) -> list[For]:
+    """Over the number of each of a buffer's elements, in vectors as far as those go."""
+    lanes = 2 * vector_bytes // like.dtype.itemsize
+    whole, loops = like.size // lanes * lanes, []
+    for start, size, width in ((0, whole, lanes), (whole, like.size - whole, 1)):
+        code, name = Code(), fresh_name()
+        write(code, ex.variable(name, size) + start)
         loops += [For(name, size, code.finished(), lanes=width)] * (size > 0)
     return loops

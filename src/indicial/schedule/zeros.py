@@ -108,7 +108,7 @@ def plain_recurrences(block: Block, target: CpuTarget) -> Block:
 
     def visit(block: Block, waits: bool) -> Block:
         items = [with_blocks(x, partial(visit, waits=waits_in(x, waits))) for x in block.items]
-        visited = Block(items, block.locals)
+        visited = block.holding(items)
         return _in_chains(visited) if waits else visited
 
     def waits_in(item: Item, waits_outside: bool) -> bool:

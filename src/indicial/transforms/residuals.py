@@ -21,6 +21,7 @@ from typing import Any, TypeAlias
 from indicial.ir.builder import needed_nodes
 from indicial.ir.core import Node, Region, Value, Var, pick, replay, setting, spread, state, type_of
 from indicial.primitives import elementwise as el
+from indicial.primitives.control import custom
 from indicial.primitives.indexing import gather
 from indicial.primitives.reduction import contract, reduce
 from indicial.primitives.routine import Routine
@@ -32,6 +33,8 @@ from indicial.transforms.parts import Part
 from indicial.transforms.prune import repeat_only
 
 SMALL_SIZE = 16  # An array of no more elements is worked on in registers.
+ROUTINE_ROOM = 4  # A factorisation takes far longer than writing and reading its factors.
+
 Step: TypeAlias = tuple[Node, Flags, Flags]  # With the results that are wanted, and the operands.
 
 
@@ -167,18 +170,25 @@ def choose_saved(
             keep = any(node.regions or 3 * size < type_of(v).size for v in fleeting)
             if node.primitive is scatter and node.inputs[0] in fleeting:  # Else it would be copied.
                 keep = len(readers(split.forward)[node.inputs[0]]) == 1
-            if keep or node.calls_back or (size <= budget and _is_costly(node)):
+            if keep or node.calls_back or (size <= budget * _worth(node)):
                 saved.append(value)
             else:
                 needed.update(used)
     return [v for v in carries if v in needed] + saved[::-1]
 
 
+def _worth(node: Node) -> int:
+    """How many times the usual room its results deserve."""
+    inside = node.params["body"].primitives if node.primitive is custom else [node.primitive]
+    return ROUTINE_ROOM if any(isinstance(x, Routine) for x in inside) else _is_costly(node)
+
+
 def _is_costly(node: Node) -> bool:
     if node.primitive is reduce:
-        return bool(node.params["combiner"] == "add") and type_of(node.inputs[0]).size > SMALL_SIZE
+        terms, sums = type_of(node.inputs[0]).size, type_of(node.outputs[0]).size
+        return bool(node.params["combiner"] == "add") and terms > max(SMALL_SIZE, 4 * sums)
     if isinstance(node.primitive, el.Elementwise):
         # Vectors divide about as fast as a tape is written and read.
         least = el.COSTS["divide"] if type_of(node.outputs[0]).size > SMALL_SIZE else 0
         return el.COSTS.get(node.primitive.name, 0) > least
-    return node.primitive is contract or isinstance(node.primitive, Routine)
+    return node.primitive is contract

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 from indicial.backends import cache as disk_cache
 from indicial.backends.collector import seldom_collected
-from indicial.backends.cpu import oversized, runtime
+from indicial.backends.cpu import runtime, units
 from indicial.backends.cpu.callbacks import Site, answer
 from indicial.backends.cpu.emit import emit
 from indicial.backends.cpu.routines import address_of
 from indicial.backends.cpu.runtime import ArrayParameter, Parameter, Result
 from indicial.backends.cpu.shortcuts import with_shortcuts
+from indicial.backends.cpu.unrolling import with_steps_together
 from indicial.backends.cpu.writer import LlvmProgram
 from indicial.backends.pipeline import Options, for_machine
 from indicial.ir.core import Region, setting, state, this_run
@@ -39,7 +40,7 @@ def with_threads(options: Options) -> Options:
 class _Emitted(NamedTuple):
     """All that a later process needs, to call the program without scheduling it."""
 
-    source: str
+    sources: list[str]
     unoptimised: str
     symbols: list[str]
     failures: list[Failure]
@@ -73,7 +74,7 @@ class Compiled:
 
     @cached_property
     def region(self) -> Region:
-        return with_shortcuts(for_machine(self.given, self.options, self.log))
+        return with_steps_together(with_shortcuts(for_machine(self.given, self.options, self.log)))
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -101,7 +102,7 @@ class Compiled:
         program, body = self.program, self.schedule.main.body
         is_open_ended = any(isinstance(item, Repeat | Call) for item in body.walk())
         emitted = _Emitted(
-            *oversized.separate(program.module),
+            *units.separate(program.module, self.target.threads),
             list(program.symbols),
             program.failures,
             program.sites,
@@ -124,7 +125,7 @@ class Compiled:
         failures = emitted.failures
         symbols = {name: address_of(name) for name in emitted.symbols}
         native = runtime.entry(
-            runtime.Library(emitted.source, symbols, emitted.unoptimised),
+            runtime.Library(emitted.sources, symbols, emitted.unoptimised),
             parameters,
             constants,
             [Result(*type_) for type_ in results[: len(results) - len(self.updated)]],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from indicial.backends.cpu.assembly import Operand, constant, element_type
 from indicial.backends.cpu.registers import Registers
 from indicial.backends.cpu.values import Value
 from indicial.backends.cpu.values import any_lane as any_lane_of
-from indicial.index.expr import Expr
+from indicial.index.expr import Expr, wrap_to_int64
 from indicial.ir.types import BOOL, INT64, DType
 from indicial.primitives.reduction import neutral
 from indicial.schedule.loops import Buffer, Indices
@@ -58,13 +59,11 @@ class Memory:
         code, element = self.registers.code, element_type(_stored(buffer.dtype))
         pointer, scale = self.base(buffer), self.places[buffer].lanes
         if address.terms:
-            start = self.registers.index(Expr(0, address.terms) * scale, lane)
+            start = self.registers.index(_moving_part(address, scale), lane)
             pointer = code.let(f"getelementptr {element}, ptr {pointer}, {start}")
-        shift = self.registers.index(Expr(address.constant * scale + offset))
+        shift = wrap_to_int64(address.constant * scale + offset)
         return (
-            code.let(f"getelementptr {element}, ptr {pointer}, {shift}")
-            if shift.name != "0"
-            else pointer
+            code.let(f"getelementptr {element}, ptr {pointer}, i64 {shift}") if shift else pointer
         )
 
     def any_lane(self, mask: Operand) -> str:
@@ -237,6 +236,11 @@ class Memory:
                     scale and registers.lane(scale, lane),
                     registers.condition(guards, min(lane, live - 1)),
                 )
+
+
+@lru_cache(maxsize=1024)
+def _moving_part(address: Expr, scale: int) -> Expr:
+    return Expr(0, ((atom, factor * scale) for atom, factor in address.terms))
 
 
 def _padded(lanes: Sequence[int]) -> list[int]:

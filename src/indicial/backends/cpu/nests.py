@@ -224,7 +224,7 @@ def _write_outlined(w: FunctionWriter, loop: For) -> None:
             with w.count(1, running) as other:
                 start = code.let(f"add i64 {code.let(f'mul i64 {other}, {size % 2**63}')}, {place}")
                 copy = code.let(f"getelementptr i8, ptr {arenas}, i64 {start}")
-                _write_merge(w, buffer, loop.shared[buffer], w.memory.base(buffer), copy)
+                _write_merge(w, buffer, loop.shared[buffer], w.memory.base(buffer), copy, tasks)
 
 
 def _write_share(w: FunctionWriter, loop: For, private: Sequence[Buffer]) -> list[int]:
@@ -257,7 +257,7 @@ def _write_share(w: FunctionWriter, loop: For, private: Sequence[Buffer]) -> lis
 
 
 def _write_merge(
-    w: FunctionWriter, like: Buffer, combiner: str, target: str, source: str | None
+    w: FunctionWriter, like: Buffer, combiner: str, target: str, source: str | None, tasks: int = 1
 ) -> None:
     """Combines `source` into `target`, or sets that to the neutral element."""
 
@@ -268,4 +268,7 @@ def _write_merge(
 
     other = None if source is None else flat(source)
     for loop in whole_buffer_loops(flat(target), other, combiner, w.program.target.vector_bytes):
-        _write_range(w, loop, 0, loop.size)
+        if tasks > 1 and loop.size >= max(w.program.target.parallel_work, tasks * loop.lanes):
+            _write_outlined(w, replace(loop, tasks=tasks))
+        else:
+            _write_range(w, loop, 0, loop.size)

@@ -131,11 +131,17 @@ def _shift(a: Value, count: Value, *, left: bool) -> Value:
 
 
 def _float_maximum(a: Value, b: Value) -> Value:
-    return select(a.is_nan(), a, b.at_least(a))
+    return _unless_nan(a, b.at_least(a))
 
 
 def _float_minimum(a: Value, b: Value) -> Value:
-    return select(a.is_nan(), a, b.at_most(a))
+    return _unless_nan(a, b.at_most(a))
+
+
+def _unless_nan(x: Value, result: Value) -> Value:
+    """All ones is a NaN, and setting them is cheaper than a blend."""
+    bits = result.to_bits()
+    return (bits | x.is_nan().convert("sext", bits.dtype)).to_float()
 
 
 def _float_sign(x: Value) -> Value:

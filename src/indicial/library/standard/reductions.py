@@ -217,16 +217,16 @@ def _logsumexp(x: Value, axes: Labels) -> Value:
         shift = el.cast(el.where(el.isfinite(peak), peak, 0), x.dtype)
         return el.add(el.log(reduce(el.exp(el.subtract(x, _spread(shift, x, axes))), axes)), shift)
     peak = reduce(held_once(x), axes, "maximum")  # In a Hessian, the peak's term is constant.
-    is_empty = el.equal(peak, -math.inf)
-    shift = el.where(is_empty, 0, peak)
+    shift = el.where(el.equal(peak, -math.inf), 0, peak)
     terms = el.exp(el.subtract(x, _spread(shift, x, axes)))
     total = reduce(terms, axes)
     # Beside the peak's term of 1, small ones are rounded away. They are put back in the logarithm.
     small = reduce(el.where(el.less(terms, 1), el.stop_gradient(terms), 0), axes)
     lost = el.subtract(small, el.subtract(el.stop_gradient(total), 1))
     lost = el.where(el.bitwise_and(el.less(total, 2), el.less(lost, 0.5)), lost, 0)
-    positive = el.add(total, float(np.finfo(x.dtype).tiny))  # So no pole need be watched for.
-    result = el.where(is_empty, peak, el.add(el.add(el.log(positive), lost), shift))
+    # With no pole to watch for, and a slope that needs nothing but the terms.
+    positive = el.add(el.where(el.equal(total, 0), 1, total), float(np.finfo(x.dtype).tiny))
+    result = el.add(el.add(el.log(positive), lost), shift)
     return el.differentiated_as(el.where(el.isinf(peak), peak, result), result)  # NaN at +∞.
 
 

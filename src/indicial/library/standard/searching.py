@@ -1,5 +1,8 @@
 """Picking elements by position, sorting them, and looking values up."""
 
+import operator
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -21,11 +24,13 @@ from indicial.library.standard.dtypes import astype
 from indicial.library.standard.elementwise import clip, isfinite, isnan
 from indicial.library.standard.joining import concat
 from indicial.library.standard.shapes import along, moveaxis
+from indicial.primitives import control, indexing, sorting
 from indicial.primitives import elementwise as el
-from indicial.primitives import indexing, sorting
 from indicial.primitives.checks import check
 
 __all__ = ["argsort", "interp", "isin", "searchsorted", "sort", "take", "take_along_axis", "where"]
+
+UNROLLED_SEARCH = 4  # Steps. With no more, a search fuses with the work around it.
 
 
 def bounded(index: Array, size: int, mode: str, what: str) -> Array:
@@ -113,15 +118,40 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     if not is_traced((table, sought)):
         numbers: Any = [concrete(value_of(x)) for x in (table, sought)]
         return wrap(np.asarray(np.searchsorted(*numbers, side=side), INT64))  # type: ignore[call-overload]
-    found, left = zeros(sought.shape, INT64), capacity(table.size) + 1
-    while left > 1:  # The place is one of the `left` from `found` on.
-        half = left // 2
-        further, last = found + half, table.get(found + (half - 1))
-        passed = _precedes(last, sought) if side == "left" else last <= sought
-        passed = passed & (further <= table.size) if is_traced(table.size) else passed
-        found, left = where(passed, further, found), left - half
+    found = _bisected(table, sought, _precedes if side == "left" else operator.le)
     is_last = side == "right" and is_inexact(dtype)
     return where(isnan(sought), table.size, found) if is_last else found
+
+
+def _bisected(table: Array, sought: Array, passes: Callable[[Array, Array], Array]) -> Array:
+    """How many of the table's first elements each sought one passes."""
+    places = capacity(table.size) + 1
+    steps = places.bit_length() - 1
+
+    def further(found: Array, x: Array, stride: Array | int) -> Array:
+        passed = passes(table.get(found + (stride - 1)), x)
+        passed = passed & (found + stride <= table.size) if is_traced(table.size) else passed
+        return where(passed, found + stride, found)
+
+    def search(x: Array) -> Array:
+        found = zeros(x.shape, INT64)
+        if spare := places - 2**steps:  # After this, the place is among a power of two.
+            found = further(found, x, spare)
+        if steps <= UNROLLED_SEARCH:
+            return reduce(lambda k, t: further(k, x, 1 << t), reversed(range(steps)), found)
+
+        def step(t: Value, carries: list[Value]) -> list[Value]:
+            stride = 2 ** (steps - 1) >> wrap(t)
+            return [np.array(True), value_of(further(wrap(carries[0]), x, stride))]
+
+        return wrap(control.loop(steps, True, [value_of(found)], step)[0])
+
+    def of_element(*at: Value) -> list[Value]:
+        return [value_of(search(sought.get(tuple(map(wrap, at)))))]
+
+    if steps <= UNROLLED_SEARCH or not sought.ndim:
+        return search(sought)
+    return wrap(control.build(sought.shape, of_element)[0])  # So it runs in chunks.
 
 
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:

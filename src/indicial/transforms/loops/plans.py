@@ -271,11 +271,14 @@ def _is_worth_dividing(plan: Plan) -> bool:
 
 
 def scalar_work(nodes: Iterable[Node], dearer_than: int = 0) -> int:
-    """The work on single numbers. That on arrays has lanes already."""
-    inside = (n for n in walk(nodes) if n.primitive is not constant)
-    scalar = (n for n in inside if not n.regions and not any(v.shape for v in n.outputs))
-    costs = (COSTS.get(node.primitive.name, 1) for node in scalar)
-    return sum(cost for cost in costs if cost > dearer_than)
+    """The work on single numbers, and dear work on a few. That on arrays has lanes already."""
+    total = 0
+    for node in (n for n in walk(nodes) if n.primitive is not constant and not n.regions):
+        cost = COSTS.get(node.primitive.name, 1)
+        count = max((type_of(v).size for v in node.outputs), default=1)
+        is_scalar = not any(v.shape for v in node.outputs) or (cost > 1 and count <= 4)
+        total += count * cost if is_scalar and cost > dearer_than else 0
+    return total
 
 
 def _array_work(plan: Plan) -> int:

@@ -167,6 +167,17 @@ def known_factor(site: Site) -> Value | None:
     return None
 
 
+def double_the_smaller(site: Site) -> Value | None:
+    """mul0(broadcast(a), b · 2)  ->  mul0(broadcast(a · 2), b), as in the slope of Σ b²."""
+    if site.primitive is not el.mul0 or not is_float(site.type.dtype):
+        return None
+    for a, doubled in (site.args, site.args[::-1]):
+        node = made_by(doubled, el.multiply)
+        if node and _equals(node.inputs[1], 2) and varying_axes(a) < varying_axes(doubled):
+            return el.mul0(el.multiply(a, 2), node.inputs[0])
+    return None
+
+
 def known_choice(site: Site) -> Value | None:
     """where(True, a, b)  ->  a, and where(c, a, a)  ->  a"""
     if site.primitive is not el.where:
@@ -218,6 +229,7 @@ RULES: list[Rule] = [
     unwrap_splats,
     neutral_operand,
     known_factor,
+    double_the_smaller,
     known_choice,
     double_negation,
     plain_truth,

@@ -223,9 +223,7 @@ def _new_array(f: Routine, table: str, record: str) -> str:
 
 def _run(f: Routine, table: str, buffers: str) -> None:
     """Runs `main`. Tells whether it succeeded, and otherwise raises or marks it doubted."""
-    frame = f.local(frames.SIZE, align=64)
-    f.do(f"store [{frames.SIZE} x i8] zeroinitializer, {frame}")
-    f.store(frame, frames.THREADS, f.load(table, THREADS))
+    frame = frames.new(f, f.load(table, THREADS))
     f.store(frame, frames.ANSWER, f.load(table, ANSWER))
     f.store(frame, frames.CALLER, f.invoke("i64", "pthread_self"))
     opened = blocks.open_workspace(f, frame, f.load(table, SCRATCH_BYTES), f.load(table, TAPES))

@@ -1,6 +1,8 @@
 """Compiles LLVM text to object code."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -35,29 +37,39 @@ def compile_object(
     """Object code for any target. Invalid text raises `RuntimeError`."""
     with LLVM_LOCK:
         machine = target_machine(triple, cpu, features, level)
-        # A context never frees its types and constants, so each module has its own.
-        with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-            module.triple = triple
-            module.data_layout = str(machine.target_data)
-            module.verify()  # Later stages abort the process on invalid code.
-            _run_passes(module, machine, level)
+        with prepared(source, machine, level) as module:
             return bytes(machine.emit_object(module))
+
+
+@contextmanager
+def prepared(source: str, machine: Any, level: int) -> Iterator[Any]:
+    """A module that is ready for the code generator."""
+    # A context never frees its types and constants, so each module has its own.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()  # Later stages abort the process on invalid code.
+        _run_passes(module, machine, level)
+        yield module
 
 
 def compile_for_host(source: str, level: int = CODEGEN_LEVEL) -> bytes:
     """Object code for this processor, from the disk cache if it is there."""
-    target = host().triple, host().cpu, host().features
-    settings = llvmlite.__version__, llvm.llvm_version_info, PASSES, level
-    key = disk_cache.make_key(source, *target, repr(settings))
-    code = disk_cache.get(key)
+    code = disk_cache.get(key := object_key(source, level))
     if code is None:
-        code = compile_object(source, *target, level)
+        code = compile_object(source, host().triple, host().cpu, host().features, level)
         disk_cache.put(key, code)
     return code
 
 
+def object_key(source: str, level: int) -> str:
+    settings = llvmlite.__version__, llvm.llvm_version_info, PASSES, level
+    return disk_cache.make_key(source, host().triple, host().cpu, host().features, repr(settings))
+
+
 @cache
-def target_machine(triple: str, cpu: str, features: str, level: int) -> Any:
+def target_machine(triple: str, cpu: str, features: str, level: int, thread: int = 0) -> Any:
+    """Threads can't share one."""
     if triple.startswith("x86"):
         # In LLVM 22 this pass aborts on a masked access that has folded to a plain one.
         llvm.set_option("indicial", "-x86-disable-avoid-SFB")

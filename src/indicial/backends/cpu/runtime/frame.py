@@ -49,6 +49,13 @@ def write(module: Module) -> None:
         _poll(f, *f.arguments)
 
 
+def new(f: Routine, threads: str) -> str:
+    frame = f.local(SIZE, align=64)
+    f.do(f"store [{SIZE} x i8] zeroinitializer, {frame}")
+    f.store(frame, THREADS, threads)
+    return frame
+
+
 def _poll(f: Routine, frame: str) -> None:
     # Only the main thread runs handlers. Another would be killed if it asked for the GIL at exit,
     # while workers were still reading its stack.

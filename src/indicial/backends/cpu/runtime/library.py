@@ -3,13 +3,13 @@
 import ctypes
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from types import MappingProxyType
 
 from indicial.backends.cpu.assembly import Module
-from indicial.backends.cpu.runtime import blocks, call, callback, frame, pool, stepping
+from indicial.backends.cpu.runtime import blocks, call, callback, frame, pool, stepping, together
 from indicial.backends.cpu.runtime.compiler import LLVM_LOCK, QUICK_LEVEL, compile_for_host
 from indicial.backends.cpu.runtime.loader import Loaded
 from indicial.backends.cpu.runtime.processor import host
@@ -17,10 +17,11 @@ from indicial.ir.types import NDArray
 
 _SERVICES = ("ix_parallel", "ix_fail", "ix_poll", "ix_tape", "ix_callback")
 _METHODS = ("ix_call", "ix_steps", "ix_first_of")
+_HOUSEKEEPING = ("ix_prepare_pool", "ix_forget_workers", "ix_generate_all")
 
 
 class Library:
-    """A module's text, compiled for this processor and loaded until the object is dropped.
+    """A module in one or more texts, compiled for this processor and loaded until it is dropped.
 
     The module may call libc, libm, the runtime's `ix_*` functions, and `symbols`, which maps names
     to addresses, or to arrays that it keeps alive. Invalid text or a missing symbol raises
@@ -29,14 +30,18 @@ class Library:
 
     def __init__(
         self,
-        source: str,
+        source: str | Sequence[str],
         symbols: Mapping[str, int | NDArray] = MappingProxyType({}),
         unoptimised: str = "",
     ) -> None:
         self._symbols = symbols
         addresses = {name: runtime().address(name) for name in _SERVICES}
         addresses |= {k: x if isinstance(x, int) else x.ctypes.data for k, x in symbols.items()}
-        objects = [compile_for_host(source)]
+        texts = [source] if isinstance(source, str) else source
+        if len(texts) > 1:
+            objects = together.compile_together(texts, runtime().address)
+        else:
+            objects = [compile_for_host(texts[0])]
         if unoptimised:
             objects.append(compile_for_host(unoptimised, QUICK_LEVEL))
         self._loaded = Loaded(objects, addresses, ["main"])
@@ -51,6 +56,7 @@ def runtime_source(triple: str) -> str:
     call.write(module)
     callback.write(module)
     stepping.write(module)
+    together.write(module)
     return str(module)
 
 
@@ -64,7 +70,7 @@ def _load_runtime() -> Loaded:
     # Optimising the runtime would triple its share of a first call, to save 10 ns on later ones.
     code = compile_for_host(runtime_source(host().triple), QUICK_LEVEL)
     variables = frame.MAIN_THREAD, blocks.MAX_BYTES_VARIABLE
-    exports = *_SERVICES, *_METHODS, *variables, "ix_prepare_pool", "ix_forget_workers"
+    exports = *_SERVICES, *_METHODS, *variables, *_HOUSEKEEPING
     loaded = Loaded([code], _numpy_functions(), exports)
     loaded.keep_for_ever()  # Workers run its code until the process ends.
 

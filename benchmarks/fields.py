@@ -1,0 +1,112 @@
+"""Times the gradients of a few programs from different fields, against the same source in JAX.
+
+    INDICIAL_CACHE=0 python benchmarks/fields.py
+
+A first call is timed once, and a later one is the least of seven.
+"""
+
+import timeit
+from functools import partial
+
+import jax
+import jax.scipy.linalg
+import numpy as np
+import scipy.linalg
+import transformer
+from scientific import OURS, THEIRS
+
+RNG = np.random.default_rng(0)
+SENSORS, READINGS = RNG.normal(size=(6, 12)), RNG.normal(size=(1000, 6))
+DESIGN, TARGETS = RNG.normal(size=(500, 8)), RNG.normal(size=500)
+CURVES = np.cos(np.outer(np.arange(7), np.linspace(0, 1, 2000)))
+
+
+def attention(lib):
+    """A two-block causal transformer"""
+    return partial(transformer.loss, lib.xp), *transformer.inputs()
+
+
+def kalman_filter(lib):
+    """1,000 steps of a Kalman filter with 12 states"""
+    xp, solve = lib.xp, lib.xp.linalg.solve
+
+    def surprise(dynamics, readings):
+        def step(t, state):
+            mean, covariance, total = state
+            mean, covariance = dynamics @ mean, dynamics @ covariance @ dynamics.T + xp.eye(12) / 10
+            spread = SENSORS @ covariance @ SENSORS.T + xp.eye(6)
+            miss, gain = readings[t] - SENSORS @ mean, solve(spread, SENSORS @ covariance).T
+            total += miss @ solve(spread, miss) + xp.linalg.slogdet(spread)[1]
+            return mean + gain @ miss, covariance - gain @ SENSORS @ covariance, total
+
+        return lib.loop(0, len(readings), step, (xp.zeros(12), xp.eye(12), 0.0))[2]
+
+    return surprise, 0.9 * np.eye(12), READINGS
+
+
+def robust_regression(lib):
+    """30 steps of `lstsq` on 500×8"""
+    xp = lib.xp
+
+    def size_of_fit(x):
+        def step(_, state):
+            weights = state[0]
+            fit = xp.linalg.lstsq(x * weights[:, None], TARGETS * weights)[0]
+            return 1 / xp.sqrt(1 + (TARGETS - x @ fit) ** 2), fit
+
+        return xp.sum(lib.loop(0, 30, step, (xp.ones(len(x)), xp.zeros(8)))[1] ** 2)
+
+    return size_of_fit, DESIGN
+
+
+def gaussian_process(lib):
+    """A Gaussian process on 1,000 points"""
+    xp, linalg = lib.xp, (scipy if lib is OURS else jax.scipy).linalg
+
+    def misfit(theta, places):
+        kernel = theta[0] * xp.exp(-((places[:, None] - places) ** 2) / theta[1])
+        factor, y = linalg.cho_factor(kernel + theta[2] * xp.eye(len(places))), xp.sin(places)
+        return y @ linalg.cho_solve(factor, y) / 2 + xp.log(xp.diag(factor[0])).sum()
+
+    return misfit, np.array([1, 0.5, 0.1]), np.linspace(0, 9, 1000)
+
+
+def look_ups(lib):
+    """100 steps of seven calls of `interp` on 2,000 points"""
+    xp = lib.xp
+
+    def total(curves, knots):
+        def step(_, x):
+            return 0.9 * x + sum(xp.interp(x + k / 100, knots, curves[k]) for k in range(7)) / 100
+
+        return xp.sum(lib.loop(0, 100, step, 0.9 * knots))
+
+    return total, CURVES, np.linspace(0, 1, 2000)
+
+
+PROGRAMS = attention, kalman_filter, robust_regression, gaussian_process, look_ups
+
+
+def measure(program, lib):
+    """The gradient, and the seconds of its first call and of a later one."""
+    f, *args = program(lib)
+    gradient, args = lib.top.jit(lib.top.grad(f)), jax.tree.map(lib.array, args)
+    call = lambda: [np.asarray(leaf) for leaf in jax.tree.leaves(gradient(*args))]
+    first = timeit.timeit(call, number=1)
+    return call(), first, min(timeit.repeat(call, number=1, repeat=7))
+
+
+def main():
+    print("| Gradient of | Indicial | JAX | Ratio | First call: Indicial | JAX | Ratio |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    for program in PROGRAMS:
+        (slopes, *ours), (expected, *theirs) = (measure(program, lib) for lib in (OURS, THEIRS))
+        for got, wanted in zip(slopes, expected, strict=True):
+            np.testing.assert_allclose(got, wanted, atol=1e-4 * np.abs(wanted).max())
+        pairs = reversed([*zip(ours, theirs, strict=True)])
+        cells = (f"{1e3 * a:.1f} | {1e3 * b:.1f} | {b / a:.2f}" for a, b in pairs)
+        print(f"| {program.__doc__} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
