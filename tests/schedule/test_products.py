@@ -133,3 +133,35 @@ def test_a_convolution_with_channels_first(machine):
 
     expected = y, np.einsum("ncijpq,noij->ocpq", windows, np.cos(y))
     close(Built(both, w, x, machine=machine).run(), expected)
+
+
+TRIANGULAR = {
+    "left": lambda a, b: np.tril(a) @ b,
+    "right": lambda a, b: b.T @ np.triu(a, 3),
+    "turned": lambda a, b: np.tril(a, -2).T @ b,
+    "a band": lambda a, b: np.triu(np.tril(a, 9), -20) @ b,
+    "result": lambda a, b: np.triu(b @ b[::-1].T, -1),
+    "both": lambda a, b: np.tril(np.tril(a) @ np.tril(a.T)),
+}
+
+
+@pytest.mark.parametrize("name", TRIANGULAR)
+@pytest.mark.parametrize("size", [29, 203])
+def test_a_product_with_a_triangle_keeps_the_nans_of_its_zeros(name, size):
+    f, a, b = TRIANGULAR[name], numbers(size, size), numbers(size, size - 6)
+    runs = {"panel_bytes": 4096, "cached_bytes": 4096}
+    entry = Built(f, a, b, thresholds=runs).compiled.entry()
+    close(first := entry(a, b)[0], f(a, b))
+    odd, infinite = a.copy(), b.copy()
+    odd[2, 17] = odd[17, 2] = infinite[15, 1] = np.inf
+    with np.errstate(invalid="ignore"):
+        close(entry(odd, infinite)[0], f(odd, infinite))
+    np.testing.assert_array_equal(entry(a, b)[0], first)
+
+
+@on_each_machine
+def test_the_slopes_of_a_triangular_product(machine):
+    a, b, weights = numbers(70, 70), numbers(70, 50), numbers(70, 50, seed=1)
+    slopes = ix.grad(lambda a, b: np.sum(weights * (np.tril(a) @ b)), (0, 1))
+    expected = np.tril(weights @ b.T), np.tril(a).T @ weights
+    close(Built(slopes, a, b, machine=machine).run(), expected)

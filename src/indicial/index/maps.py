@@ -77,6 +77,14 @@ class IndexMap:
     indices: tuple[Expr, ...]
     guards: tuple[Expr, ...] = ()
 
+    def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        """The digest of each region that holds the map is made from this."""
+        return f"IndexMap({self.shape}, {self.indices}, {self.guards})"
+
     @cached_property
     def expressions(self) -> tuple[Expr, ...]:
         return (*self.indices, *self.guards)

@@ -27,7 +27,7 @@ from indicial.schedule.loops import (
     When,
 )
 from indicial.schedule.names import uses
-from indicial.schedule.optimism import DOUBT
+from indicial.schedule.optimism import is_doubt
 from indicial.schedule.scalars import number
 
 FOLDED_WIDTH = 44  # A longer expression gets a name, even if it is used once.
@@ -148,7 +148,7 @@ class Listing:
         match item:
             case Store():
                 yield self._store(item)
-            case Check() if item.failure is DOUBT:
+            case Check() if is_doubt(item):
                 yield f"if {self._scalar(item.active)}: start_again_carefully()"
             case Check():
                 test = f"check({item.lo} <= {self._index(item.value)} <= {item.hi})"

@@ -9,7 +9,7 @@ from indicial.schedule.lanes import choose_lanes
 from indicial.schedule.lower import Schedule, lower
 from indicial.schedule.masks import skip_masked_work
 from indicial.schedule.narrowing import assume_limits, narrow_loops
-from indicial.schedule.optimism import optimistic
+from indicial.schedule.optimism import optimistic, without_doubts
 from indicial.schedule.passes import Pass, run_passes
 from indicial.schedule.powers import running_powers
 from indicial.schedule.recurrences import hand_on_in_registers
@@ -30,7 +30,6 @@ def schedule(
     rows: Mapping[int, int] | None = None,
     *,
     check: bool = False,
-    is_optimistic: bool = False,
 ) -> Schedule:
     """See `lower` for `updated` and `rows`."""
     passes: dict[str, Pass] = {
@@ -46,8 +45,8 @@ def schedule(
         "select without branching": partial(select_without_branching, target=target),
         "share among threads": partial(share_among_threads, target=target),
         "hand on in registers": partial(hand_on_in_registers, target=target),
+        # Late, so that no sum's order depends on which it is.
+        "optimism": partial(optimistic, target=target) if target.is_optimistic else without_doubts,
+        "plain products in recurrences": partial(plain_recurrences, target=target),
     }
-    if is_optimistic:  # Late, so that no sum's order depends on it.
-        passes["plain products"] = partial(optimistic, target=target)
-    passes["plain products in recurrences"] = partial(plain_recurrences, target=target)
     return run_passes(lower(region, CpuArranger(target), updated, rows), passes, check=check)

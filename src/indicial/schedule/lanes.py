@@ -234,9 +234,8 @@ class _Planner:
         lanes = self._lanes(item, scattered)
 
         items: list[Item] = []
-        for start, size in _pieces(item, lanes):
-            name = fresh_name()
-            width = min(lanes, 1 << (size - 1).bit_length())
+        for start, size in _pieces(item, lanes, min(lanes, self.native_lanes(item))):
+            name, width = fresh_name(), _width(size, lanes)
             counters = {item.name: ex.variable(name, size) + start}
             unrolls = partial(
                 _unrolls_in_lanes, scattered=scattered, lanes=lanes, target=self.target
@@ -275,11 +274,13 @@ class _Planner:
         if self._around.is_ragged(self._bounds(loop)):
             return native
         fewest = 2 if loop.size >= 8 * native and _mostly_waits(busiest.body) else 1
-        if not scattered.isdisjoint(busiest.body.walk()):
-            return native * fewest
+        apart = len(scattered.intersection(busiest.body.walk()))
         most = 4 if len(scattered) <= 4 and loop.body.length <= 100 else 2
-        if (whole := 1 << (loop.size - 1).bit_length()) <= most * native:
+        whole = 1 << (loop.size - 1).bit_length()
+        if whole <= most * native and apart * whole <= busiest.body.length:
             return whole
+        if apart:
+            return native * fewest
         if _integer_chain(busiest.body) >= self.target.long_chain and loop.size >= 4 * native:
             return 4 * native
         step, sums = busiest.body.work, len(accumulators(busiest))
@@ -306,17 +307,27 @@ def _integer_chain(block: Block) -> int:
     return max(depths.values(), default=0)
 
 
-def _pieces(loop: For, lanes: int) -> list[tuple[int, int]]:
+def _pieces(loop: For, lanes: int, native: int) -> list[tuple[int, int]]:
     """Ranges of whole vectors, and a tail. Edges that need bounds tests are split off."""
-    end = loop.size // lanes * lanes
-    cuts = {0, end, loop.size}
+    start = margin = 0
     if loop.size >= 3 * lanes and (tests := set(_edge_tests(loop))):
-        margins = [0, *(lanes << k for k in range(max(loop.size // lanes // 4, 1).bit_length()))]
-        start = min(margins, key=lambda m: _unresolved(tests, loop.name, m, end - margins[-1]))
-        margin = min(margins, key=lambda m: _unresolved(tests, loop.name, start, end - m))
-        cuts.update((start, end - margin))
-    ordered = sorted(cuts)
-    return [(a, b - a) for a, b in pairwise(ordered)]
+        most = max(loop.size // 4, lanes)
+        margins = [0, *(native << k for k in range((most // native).bit_length()))]
+        far = loop.size - margins[-1]
+        start = min(margins, key=lambda m: _unresolved(tests, loop.name, m, far))
+        margin = min(margins, key=lambda m: _unresolved(tests, loop.name, start, loop.size - m))
+
+    def ranges(start: int) -> list[tuple[int, int]]:
+        ends = (start + (end - start) // lanes * lanes for end in (loop.size - margin, loop.size))
+        return [(a, b - a) for a, b in pairwise(sorted({0, start, *ends, loop.size}))]
+
+    # A narrow first edge is less code, unless it leaves a tail where there was none.
+    options = ranges(-(-start // lanes) * lanes), ranges(start)
+    return min(options, key=lambda pieces: sum(_width(size, lanes) for _, size in pieces))
+
+
+def _width(size: int, lanes: int) -> int:
+    return min(lanes, 1 << (size - 1).bit_length())
 
 
 def _edge_tests(loop: For) -> Iterator[Apply]:

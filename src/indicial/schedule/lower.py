@@ -11,6 +11,7 @@ from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.index.bounds import Bounds
 from indicial.index.expr import Expr
+from indicial.index.maps import Shape
 from indicial.ir.builder import constant as constant_primitive
 from indicial.ir.core import Node, Region, Var, type_of
 from indicial.ir.types import INT64, UNBOUNDED, Type, is_float
@@ -58,6 +59,8 @@ from indicial.schedule.products import (
 from indicial.schedule.scalars import Code, constant, zero
 from indicial.schedule.statements import Statement
 from indicial.schedule.storage import works_in_place
+from indicial.schedule.triangles import sloping
+from indicial.schedule.zeros import DOUBT, any_nan
 from indicial.transforms.analysis import updated_inputs
 
 
@@ -278,11 +281,25 @@ class Lowering(Placement):
                 self.prepare_factors(node, marked, factors.index(marked.product.left))
         for made in self.make(sizes, write):
             marked = as_product(made, factors, keeps_zeros, self.target)
+            if marked.product and not keeps_zeros and self.target.skips_triangles:
+                marked = self.without_zero_terms(node, marked, sizes)
             marked = with_multiply_add(marked, self.target)
             # A mirror needs the whole result at once, where its readers could take it in tiles.
             self.pieces += (
                 [marked] if self.is_oversized(buffer) else with_mirror(marked, self.target)
             )
+
+    def without_zero_terms(self, node: Node, product: Statement, sizes: Shape) -> Statement:
+        """With the bounds of a triangular factor, and after a test that the other is finite."""
+        names, store = iter(product.axes), product.store
+        at = {k: ex.variable(next(names), n) if n > 1 else ex.ZERO for k, n in enumerate(sizes)}
+        for bounds, other in zip(self.demand.supports.of_each_factor(node), node.inputs[::-1]):
+            gaps = sloping(product, tuple(ex.substitute(x, at) for x in bounds if not x.operands))
+            if store and gaps and not self.demand.of(other):
+                self.pieces += self.make(other.shape, partial(_doubt_unless_finite, other))
+                store = replace(store, effective=store.effective + gaps)
+                return replace(product, body=[*product.body[:-1], store])
+        return product
 
     def prepare_factors(self, node: Node, made: Statement, left: int) -> None:
         """Stores each factor that the product's loops would otherwise read slowly."""
@@ -436,6 +453,12 @@ class Lowering(Placement):
         if body not in procedures:
             procedures[body] = self.context.procedure(body)
         self.in_c_order(node, lambda operands, results: Call(procedures[body], operands, results))
+
+
+def _doubt_unless_finite(var: Var, e: Elements, at: Indices) -> None:
+    x = e.at(var, at)
+    is_unfit = any_nan(e.code, [e.code.let("subtract", [x, x], x.dtype)])
+    e.code.add(Check(ex.ONE, is_unfit, 0, 0, DOUBT))
 
 
 def _made_exact(item: Item) -> Item:

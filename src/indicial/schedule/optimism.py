@@ -10,12 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from indicial.errors import Location
+import numpy as np
+
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.index.expr import Expr
 from indicial.ir.types import is_float
-from indicial.primitives.checks import Failure
 from indicial.schedule.loops import (
     Block,
     Buffer,
@@ -37,12 +37,12 @@ from indicial.schedule.loops import (
     with_blocks,
 )
 from indicial.schedule.names import uses
-from indicial.schedule.scalars import Code, is_zero, zero
+from indicial.schedule.rewrite import sweep
+from indicial.schedule.scalars import Code, is_zero, number, zero
 from indicial.schedule.target import CpuTarget
 from indicial.schedule.threads import flat_loops
-from indicial.schedule.zeros import PLAIN, any_nan, keeps_nan
+from indicial.schedule.zeros import DOUBT, PLAIN, any_nan, keeps_nan
 
-DOUBT = Failure(FloatingPointError, "A NaN may stand for 0.", "", Location("", 0))
 OFTEN = 8  # A result whose elements are stored more times than this is tested once, at the end.
 _WITH_POLES = {"divide", "div0", "sqrt", "log", "log1p", "power", "power_log"}
 
@@ -98,6 +98,19 @@ def optimistic(block: Block, target: CpuTarget) -> Block:
     return Block([visit(block), *scans])
 
 
+def without_doubts(block: Block) -> Block:
+    """Lowering leaves tests in any program, so that both kinds are scheduled alike."""
+
+    def kept(block: Block) -> Block:
+        return block.holding(with_blocks(x, kept) for x in block.items if not is_doubt(x))
+
+    return sweep(kept(block)) if any(map(is_doubt, block.walk())) else block
+
+
+def is_doubt(item: Item) -> bool:
+    return isinstance(item, Check) and item.failure is DOUBT
+
+
 def _stores(block: Block) -> Counter[Buffer]:
     """About how many elements it stores to each buffer."""
     counts = Counter[Buffer]()
@@ -122,8 +135,16 @@ def _scan(buffer: Buffer, target: CpuTarget) -> list[For]:
 def _seldom_needed(items: list[Item], lets: list[Let]) -> Iterator[Let]:
     """All but those where a masked value meets one that may be at a pole. Those often do matter."""
     flows = list(_flows(items, lambda x: is_float(x.result.dtype)))
-    masks = (x for x in lets if x.op == "where" and any(map(is_zero, x.args[1:])))
-    poles = (x for x in lets if x.op in _WITH_POLES and not isinstance(x.args[-1], Constant))
+    poles = [x for x in lets if x.op in _WITH_POLES and not isinstance(x.args[-1], Constant)]
+    quotients = {x.result for x in poles if x.op == "divide"}
+
+    def is_mask(x: Let) -> bool:
+        """One that stands in for a pole's own value, or that marks one with NaN, isn't."""
+        others = [arm for arm in x.args[1:] if not is_zero(arm)]
+        marks = any(isinstance(arm, Constant) and np.isnan(number(arm)) for arm in others)
+        return x.op == "where" and len(others) < 2 and not marks and quotients.isdisjoint(others)
+
+    masks = filter(is_mask, lets)
     masked, singular = (_reached(flows, (x.result.name for x in xs)) for xs in (masks, poles))
     for x in (x for x in lets if x.op in PLAIN):
         a, b = (getattr(arg, "name", None) for arg in x.args)

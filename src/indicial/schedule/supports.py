@@ -126,19 +126,20 @@ class Supports:
 
         Only `mul0` is 0 when one factor is. Otherwise both must be, as the other may be infinite.
         """
-        labels = node.params["labels"]
-        every = maps.axes(contract.sizes((x.shape for x in node.inputs), labels))
-        a, b = (
-            tuple(
-                ex.substitute(gap, {d: every[k] for d, k in enumerate(own)}) for gap in self.of(x)
-            )
-            for x, own in zip(node.inputs, labels, strict=False)
-        )
+        labels, (a, b) = node.params["labels"], self.of_each_factor(node)
         if node.params["keeps_zeros"]:
             return a, b
         common = {*labels[0]} & {*labels[1]}
         shared = tuple(gap for gap in bd.either(a, b, AXES) if gap.variables <= common)
         return shared, shared
+
+    def of_each_factor(self, node: Node) -> list[Bounds]:
+        """The terms of a contraction for which it may be anything but 0."""
+        labels = node.params["labels"]
+        every = maps.axes(contract.sizes((x.shape for x in node.inputs), labels))
+        places = ({d: every[k] for d, k in enumerate(own)} for own in labels)
+        pairs = zip(node.inputs, places, strict=False)
+        return [tuple(ex.substitute(gap, at) for gap in self.of(x)) for x, at in pairs]
 
     def _support(self, value: Var) -> Support:
         known = literal(value)
@@ -151,7 +152,8 @@ class Supports:
         if isinstance(primitive, el.Elementwise):
             return self._of_elementwise(node)
         if primitive is iota and result.dtype == BOOL:
-            return Support(self.stated(params["map"].indices, node.inputs))
+            (test,) = params["map"].indices
+            return Support(self.stated(_as_inequalities(test), node.inputs))
         if primitive is gather:
             source, *operands = node.inputs
             bounds, filling = self._support(source)
@@ -210,6 +212,14 @@ def useful(gaps: Iterable[Expr], *, fixed_too: bool = False) -> Bounds:
         return any(part.stride(k) for k in gap.variables for part in bd.opened(gap, k))
 
     return bd.both(filter(could_end_loop, gaps))
+
+
+def _as_inequalities(test: Expr) -> list[Expr]:
+    """A diagonal is two, so that it joins the triangle beside it."""
+    atom = test.atom
+    if isinstance(atom, Apply) and atom.op == "within" and atom.b == ex.ONE:
+        return [ex.less(-1, atom.a), ex.less(atom.a, 1)] if len(atom.variables) > 1 else []
+    return [test]
 
 
 def _reads_array(e: Expr) -> bool:

@@ -37,6 +37,7 @@ class Target:
     reordering_rows: int = 192  # With so many, it would pack its other factor several times.
     large_side: int = 192  # Of a product that packs both its factors, each about once.
     mirrors_products: bool = False  # Whether half of a large `a @ a.T` is copied from the other.
+    skips_triangles: bool = False  # Whether a product may leave out the zeros of a factor.
     fused_reads: int = 4  # Of each element. With fewer, a multiply-add only waits on memory.
 
     # Loops.
@@ -64,6 +65,8 @@ class CpuTarget(Target):
     threads: int = 1
     swaps_carries: bool = True
     mirrors_products: bool = True
+    skips_triangles: bool = True
+    is_optimistic: bool = False  # See `optimism`.
 
     # Products.
     tile_bytes: int = 256 * KB  # Of the largest temporary in a tile of fused products.

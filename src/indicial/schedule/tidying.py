@@ -27,7 +27,8 @@ def _is_short(loop: For, target: Target) -> bool:
     inside = (x for x in loop.body.walk() if isinstance(x, For))
     if loop.size > SHORT_LOOP or loop.settled or any(x.settled for x in inside):
         return False
-    return unrolled_length(loop, SHORT_LOOP) <= target.unrolled_length
+    room = 2 if loop.size == 2 else 1  # A Jacobian's two rows then lose their zeros.
+    return unrolled_length(loop, SHORT_LOOP) <= room * target.unrolled_length
 
 
 def unrolled_length(loop: For, most: int) -> int:

@@ -46,6 +46,7 @@ from indicial.schedule.strips import (
 )
 from indicial.schedule.substitution import Substitution
 from indicial.schedule.target import CpuTarget
+from indicial.schedule.triangles import Span, Triangles
 
 
 class CpuArranger(Arranger[CpuTarget]):
@@ -110,6 +111,8 @@ class _Rows(NamedTuple):
 class _ProductWriter:
     def __init__(self, statement: Statement, target: CpuTarget) -> None:
         statement, self.stops = stopping_early(statement)
+        self.triangles = Triangles.of(statement, is_optimistic=target.is_optimistic)
+        is_sloping, statement = self.triangles.statement is not statement, self.triangles.statement
         product, store = statement.product, statement.store
         assert product is not None and store is not None
         self.statement, self.product, self.store, self.target = statement, product, store, target
@@ -125,7 +128,7 @@ class _ProductWriter:
         self.tile = Tile(dtype, self.height, self.width)
         self.panels = -(-n // self.width)
         self.most_terms = max(target.panel_bytes // (self.width * dtype.itemsize), 1)
-        self.is_streamed = self._is_streamed()
+        self.is_streamed, self.is_uneven = self._is_streamed(), is_sloping or product.is_mirrored
         most = min(self.most_terms, target.streamed_terms) if self.is_streamed else self.most_terms
         _, self.run = _even_split(k, most, math.gcd(8, k))
 
@@ -180,7 +183,7 @@ class _ProductWriter:
         """A panel stays in the first cache, a block in the second, and a group in the third."""
         target, itemsize = self.target, self.dtype.itemsize
         most = target.large_grouped_bytes // (self.run * self.width * itemsize)
-        if self.product.is_mirrored and not self.product.tiled and target.threads > 1:
+        if self.is_uneven and not self.product.tiled and target.threads > 1:
             most = min(most, self.panels // (4 * target.threads))  # Its jobs are unequal.
         groups, self.group = _even_split(self.panels, most)
         jobs = math.prod(self.batch.values()) * groups
@@ -231,7 +234,7 @@ class _ProductWriter:
         runs = ex.maximum(pieces(self.terms, self.run), ONE)
         uneven = not self.columns.is_constant
         options: dict[str, Any] = {"locations": self.statement.locations}
-        options["takes_turns"] = uneven or self.product.is_mirrored
+        options["takes_turns"] = uneven or self.is_uneven
         if not all(self.statement.slicings(self.store, axis) for axis in self.batch):
             options |= {"shared": {self.store.buffer: "add"}, "serial": self.store.ordered}
         with up_to(count, **options) as job:
@@ -252,8 +255,8 @@ class _ProductWriter:
                 if self.is_shared:
                     self._shared_blocks(first_row)
                 else:
-                    with up_to(strips) as strip, self.loop.lanes(self.width) as lane:
-                        self._own_strip(first_row + strip * self.height, lane)
+                    with up_to(strips) as strip:
+                        self._own_strip(first_row + strip * self.height)
         return self.code.draft.items
 
     def _first_column(self, panel: Expr) -> Expr:
@@ -368,44 +371,63 @@ class _ProductWriter:
             first = start + block * self.block_rows
             rows = ex.minimum(Expr(self.block_rows), self.m - first)
             left = self._block(first, rows)
-            with self.loop.in_order(self.own_panels) as panel:
-                right, panel_start, panel_step = self._panel(panel)
-                repeated = self._repeated_lanes(panel)
-                at = Placing(
-                    rows=ex.minimum(rows, self._rows_needed(panel) - first),
-                    first_lane=repeated,
-                    lanes=min(self.width, self.n) - repeated,
-                    terms=self.own_terms,
-                    left_start=left.start,
-                    strip_step=Expr(left.strip_step),
-                    row_step=Expr(left.row_step),
-                    term_step=Expr(left.term_step),
-                    panel_start=panel_start,
-                    panel_step=Expr(panel_step),
-                    result_start=self._address(self.store, first, self._first_column(panel)),
-                    result_step=Expr(self.result_step or 0),
-                    is_begun=self.first_term if self.product.overwrites else ONE,
-                    keeps_zeros=Expr(int(self.product.keeps_zeros)),
+            by_rows = any(self.product.rows[0] in gap.variables for gap in self.triangles.bounds)
+            strips = pieces(rows, self.height) if by_rows else ONE
+            with self.loop.in_order(self.own_panels) as panel, self.loop.in_order(strips) as strip:
+                count = (
+                    ex.minimum(Expr(self.height), rows - strip * self.height) if by_rows else rows
                 )
-                every_lane = at.lanes == Expr(self.width)
-                procedure = shared_strips(self.tile, self.most_terms + 8, every_lane=every_lane)
-                call_shared(self.code, procedure, (left.buffer, right, self.store.buffer), at)
+                own = left._replace(start=left.start + strip * left.strip_step)
+                self._shared_strips(own, Span(first + strip * self.height, count), panel)
 
-    def _own_strip(self, first_row: Expr, lane: Expr) -> None:
+    def _shared_strips(self, left: _Rows, rows: Span, panel: Expr) -> None:
+        right, panel_start, panel_step = self._panel(panel)
+        (is_needed, terms), repeated = self._span(rows, panel), self._repeated_lanes(panel)
+        at = Placing(
+            rows=ex.minimum(rows.count, self._rows_needed(panel) - rows.first) * is_needed,
+            first_lane=repeated,
+            lanes=min(self.width, self.n) - repeated,
+            terms=terms.count,
+            left_start=left.start + terms.first * left.term_step,
+            strip_step=Expr(left.strip_step),
+            row_step=Expr(left.row_step),
+            term_step=Expr(left.term_step),
+            panel_start=panel_start + terms.first * panel_step,
+            panel_step=Expr(panel_step),
+            result_start=self._address(self.store, rows.first, self._first_column(panel)),
+            result_step=Expr(self.result_step or 0),
+            is_begun=self.first_term if self.product.overwrites else ONE,
+            keeps_zeros=Expr(int(self.product.keeps_zeros)),
+        )
+        every_lane = at.lanes == Expr(self.width)
+        procedure = shared_strips(self.tile, self.most_terms + 8, every_lane=every_lane)
+        call_shared(self.code, procedure, (left.buffer, right, self.store.buffer), at)
+
+    def _span(self, rows: Span, panel: Expr) -> tuple[Expr, Span]:
+        """Whether a tile is needed, and which terms of the run."""
+        width, run = Expr(self.width), Span(self.first_term, self.own_terms)
+        own, columns = (self.first_panel + panel) * self.width, self._first_column(panel)
+        terms = self.triangles.terms(rows, Span(columns, width), run)
+        return self.triangles.is_needed(rows, Span(own, width)), terms
+
+    def _own_strip(self, first_row: Expr) -> None:
+        is_needed, terms = self._span(Span(first_row, Expr(self.height)), ZERO)
+        with self.loop.in_order(is_needed), self.loop.lanes(self.width) as lane:
+            self._own_tile(first_row, lane, terms)
+
+    def _own_tile(self, first_row: Expr, lane: Expr, terms: Span) -> None:
         code, result, column = self.code, self.store.buffer, self._first_column(ZERO) + lane
 
         def left(k: Expr, term: Expr) -> Scalar:
             row = ex.minimum(first_row + k, self.rows - 1)  # Spare rows repeat the last.
-            return self._factor(self.product.left, self._place(row, term))
+            return self._factor(self.product.left, self._place(row, terms.first + term))
 
         def right(term: Expr) -> Scalar:
             if self.panel_step is None:
-                return code.load(self.packed, (ZERO, term, lane))
-            return self._factor(self.product.right, self._place(ZERO, term, column))
+                return code.load(self.packed, (ZERO, terms.first + term, lane))
+            return self._factor(self.product.right, self._place(ZERO, terms.first + term, column))
 
-        totals = self.strips.totals(
-            left, right, self.own_terms, Expr(int(self.product.keeps_zeros))
-        )
+        totals = self.strips.totals(left, right, terms.count, Expr(int(self.product.keeps_zeros)))
         for k, value in enumerate(totals):
             row = first_row + k
             at = tuple(ex.substitute(i, self._place(row, ZERO, column)) for i in self.store.indices)

@@ -12,8 +12,12 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import TypeGuard
 
+import numpy as np
+
+from indicial.errors import Location
 from indicial.index.expr import ONE, Expr
-from indicial.ir.types import BOOL, Type, is_float
+from indicial.ir.types import BOOL, Type, is_float, widened
+from indicial.primitives.checks import Failure
 from indicial.schedule.accumulators import accumulators
 from indicial.schedule.loops import (
     Block,
@@ -37,6 +41,7 @@ from indicial.schedule.names import free_names, uses
 from indicial.schedule.scalars import Code
 from indicial.schedule.target import CpuTarget
 
+DOUBT = Failure(FloatingPointError, "A NaN may be needless.", "", Location("", 0))
 PLAIN = {"mul0": "multiply", "div0": "divide"}
 _ARITHMETIC = {*PLAIN, *PLAIN.values(), "add", "subtract", "negative", "fma"}
 _KEEP_NAN = {*_ARITHMETIC, "where", "seldom", "cast", "absolute", "maximum", "minimum", "sqrt"}
@@ -50,12 +55,10 @@ def keeps_nan(item: Let) -> bool:
 
 def any_nan(code: Code, results: Iterable[Scalar]) -> Scalar:
     """Whether one of the results is NaN, or they are ∞ and -∞."""
-
-    def add(a: Scalar, b: Scalar) -> Scalar:
-        term = b if b.dtype == a.dtype else code.let("cast", [b], a.dtype)
-        return code.let("add", [a, term], a.dtype)
-
-    return code.let("isnan", [reduce(add, results)], BOOL)
+    given = list(results)
+    dtype = np.result_type(*(widened(x.dtype) for x in given))
+    terms = (x if x.dtype == dtype else code.let("cast", [x], dtype) for x in given)
+    return code.let("isnan", [reduce(lambda a, b: code.let("add", [a, b], dtype), terms)], BOOL)
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def chunk_size(whole: Region, size: int) -> int:
     has_small_chunks = tuning.chunk_bytes < tuning.held_bytes  # As on a CPU, and not on a GPU.
     if size >= tuning.fewest_ragged and has_small_chunks and _walks_ragged_rows(whole):
         return 1
-    if carried > 2 * tuning.chunk_bytes:
+    if carried >= 2 * tuning.chunk_bytes:
         lanes = size * tuning.chunk_bytes // carried
         if lanes < tuning.product_lanes and contract in simplify(whole, rounds=1).primitives:
             lanes = tuning.product_lanes if size >= 2 * tuning.product_lanes else size

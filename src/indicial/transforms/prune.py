@@ -19,7 +19,13 @@ from indicial.primitives.elementwise import (
 from indicial.primitives.indexing import broadcast_to
 from indicial.primitives.linalg.spectra import Spectral
 from indicial.primitives.orders import held_once
-from indicial.transforms.analysis import Flags, live_carries, live_inputs, live_variables
+from indicial.transforms.analysis import (
+    Flags,
+    live_carries,
+    live_inputs,
+    live_operands,
+    live_variables,
+)
 
 _VALUE_IS_FIRST = (stop_gradient, differentiated_as, held_once, shrinkage, shrunk_quotient)
 
@@ -27,12 +33,30 @@ _VALUE_IS_FIRST = (stop_gradient, differentiated_as, held_once, shrinkage, shrun
 def prune(region: Region, wanted: Flags | None = None) -> Region:
     """The region with only its `wanted` results. It keeps every input."""
     flags = (True,) * len(region.outputs) if wanted is None else wanted
-    if all(flags) and not any(node.regions for node in region.nodes):
-        return region  # Its builder has dropped all that it could.
+    if all(flags) and _is_lean(region):
+        return region
     return region.derive(
         ("pruned", flags),
         lambda: stage_closed(lambda *a: run_only(region, flags, a), region.inputs),
     )
+
+
+def _is_lean(region: Region) -> bool:
+    """Whether nothing in it could go. Its builder has dropped the nodes that nothing reads."""
+
+    def find() -> bool:
+        compounds = [
+            node for node in region.nodes if node.regions and _RULES[node.primitive] is not _whole
+        ]
+        live = live_variables(region, (True,) * len(region.outputs)) if compounds else frozenset()
+        return all(
+            live.issuperset(node.outputs)
+            and all(live_operands(node, (True,) * len(node.outputs)))
+            and all(map(_is_lean, node.regions))
+            for node in compounds
+        )
+
+    return region.derive("is lean", find)
 
 
 def run_only(region: Region, wanted: Flags, args: Sequence[Any]) -> list[Value]:

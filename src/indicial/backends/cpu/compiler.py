@@ -70,7 +70,11 @@ class Compiled:
         self.rows = dict(rows or {})
         self.options, host = with_threads(options), runtime.host()
         own = CpuTarget(vector_bytes=host.vector_bytes, vector_registers=host.vector_registers)
-        self.target = replace(options.applied_to(own), threads=self.options.threads or 1)
+        self.target = replace(
+            options.applied_to(own),
+            threads=self.options.threads or 1,
+            is_optimistic=options.optimistic and not (self.updated or self.functions),
+        )
 
     @cached_property
     def region(self) -> Region:
@@ -78,12 +82,7 @@ class Compiled:
 
     @cached_property
     def schedule(self) -> Schedule:
-        can_restart = not (self.updated or self.functions)
-        ways = {
-            "check": self.options.check,
-            "is_optimistic": self.options.optimistic and can_restart,
-        }
-        return schedule(self.region, self.target, self.updated, self.rows, **ways)
+        return schedule(self.region, self.target, self.updated, self.rows, check=self.options.check)
 
     @cached_property
     def program(self) -> LlvmProgram:

@@ -9,13 +9,23 @@ from indicial.backends.cpu.writer import Callee, FunctionWriter
 from indicial.index.expr import INT_MIN, ZERO
 from indicial.ir.types import BOOL, INT64
 from indicial.primitives.callback import Callback
-from indicial.schedule.loops import Branch, Buffer, Call, Check, Procedure, Repeat, Reserve
-from indicial.schedule.optimism import DOUBT
+from indicial.schedule.loops import (
+    Branch,
+    Buffer,
+    Call,
+    Check,
+    Constant,
+    Procedure,
+    Repeat,
+    Reserve,
+)
+from indicial.schedule.optimism import is_doubt
+from indicial.schedule.scalars import number
 
 
 def write_check(w: FunctionWriter, check: Check) -> None:
     registers, operate = w.registers, w.registers.operate
-    if check.failure is DOUBT:
+    if is_doubt(check):
         with w.when(w.memory.any_lane(registers.scalar(check.active)), rare=True):
             w.code.call("void", "ix_fail", ["ptr %frame", f"i64 {DOUBTED}", "i64 0"])
             w.leave()
@@ -30,9 +40,11 @@ def write_check(w: FunctionWriter, check: Check) -> None:
     w.program.failures.append(check.failure)
     with w.when(w.memory.any_lane(failed), rare=True):
         culprits = operate("where", [failed, value, constant(INT_MIN, INT64)])
-        number = f"i64 {len(w.program.failures)}"
-        w.code.call("void", "ix_fail", ["ptr %frame", number, registers.fold(culprits, "maximum")])
+        code = f"i64 {len(w.program.failures)}"
+        w.code.call("void", "ix_fail", ["ptr %frame", code, registers.fold(culprits, "maximum")])
         w.leave()
+    if isinstance(check.active, Constant) and number(check.active):
+        registers.note_checked(check.value, check.lo, check.hi)
 
 
 def write_branch(w: FunctionWriter, branch: Branch) -> None:

@@ -43,6 +43,10 @@ class Registers:
         self._known[-1][key] = made = make()
         return made
 
+    def note_checked(self, e: Expr, lo: int, hi: int) -> None:
+        """The code that follows in this scope runs only if it is in that range."""
+        self._known[-1][e, lo, hi] = constant(True, BOOL)
+
     def scalar(self, x: Scalar) -> Operand:
         return constant(number(x), x.dtype) if isinstance(x, Constant) else self.values[x.name]
 
@@ -213,6 +217,8 @@ class Registers:
             return self.operate(atom.op + "imum", [a, b])
         if atom.op == "wrap":
             a = raised(a) if atom.a.lo < 0 else a
+            if any((atom.a, -size, size - 1) in known for known in self._known):
+                return a
             return self.operate("where", [binary("icmp ult", a, b), a, zero])
         if atom.op == "mod" and -size <= atom.a.lo and atom.a.hi < 2 * size:
             if atom.a.hi >= size:
