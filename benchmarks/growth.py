@@ -56,6 +56,12 @@ def main():
         for name, f in RANKED.items():
             label = f"{name}, {'×'.join(map(str, shape))} {dtype}"
             row(label, f, x, compared=partial(middle, name, x))
+        for f in (np.sort, np.argsort):
+            row(f"`{f.__name__}`, {'×'.join(map(str, shape))} {dtype}", f, x, compared=np.sort)
+    knots, places = np.sort(rng.random(2000)), rng.random(10**6)
+    for order, at in (("random", places), ("ascending", np.sort(places))):
+        row(f"`searchsorted`, {len(at)} {order} points in {len(knots)}", np.searchsorted, knots, at)
+        row("`interp`, the same", np.interp, at, knots, knots**2)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Times matrix products against a core's peak, and a transformer's gradient against JAX.
+"""Times matrix products against a core's peak.
 
-    INDICIAL_CACHE=0 python benchmarks/products.py
+    python benchmarks/products.py
 
-The products run on one thread, and are timed by its clock. The transformer has every core.
+They run on one thread, and are timed by its clock.
 """
 
 import ctypes
@@ -10,9 +10,7 @@ import time
 import timeit
 from functools import partial
 
-import jax
 import numpy as np
-import transformer
 from threadpoolctl import threadpool_limits
 
 import indicial as ix
@@ -30,9 +28,9 @@ PRODUCTS = [
 ]
 
 
-def least(call, timer=time.thread_time):
+def least(call):
     call()
-    return min(timeit.repeat(call, timer=timer, number=1, repeat=7))
+    return min(timeit.repeat(call, timer=time.thread_time, number=1, repeat=7))
 
 
 def peak_bytes_per_second():
@@ -71,30 +69,10 @@ def product_row(spec, dtype, sizes, peak):
     return f"| `{spec}` in {a.dtype} | {shape} | {figures} |"
 
 
-def transformer_figures(top, namespace, array):
-    """The gradient, and the seconds of its first call and of a later one."""
-    args = jax.tree.map(array, transformer.inputs())
-    gradient = top.jit(top.grad(partial(transformer.loss, namespace)))
-    call = lambda: [np.asarray(leaf) for leaf in jax.tree.leaves(gradient(*args))]
-    first = timeit.timeit(call, number=1)
-    return call(), first, least(call, time.perf_counter)
-
-
 def main():
-    slopes, *ours = transformer_figures(ix, np, np.asarray)
-    expected, *theirs = transformer_figures(jax, jax.numpy, jax.numpy.asarray)
-    for got, wanted in zip(slopes, expected, strict=True):
-        np.testing.assert_allclose(got, wanted, atol=1e-4 * np.abs(wanted).max())
-    print("| The transformer's gradient | Indicial, ms | JAX, ms | Ratio |")
-    print("| --- | ---: | ---: | ---: |")
-    for name, a, b in zip(("First call", "Later calls"), ours, theirs, strict=True):
-        print(f"| {name} | {1e3 * a:.1f} | {1e3 * b:.1f} | {b / a:.2f} |")
-
     ix.set_num_threads(1)
     peak = peak_bytes_per_second()
-    print(
-        f"\nA core's peak is {2 * peak / 8e9:.1f} GFLOPS in float64, and twice that in float32.\n"
-    )
+    print(f"A core's peak is {2 * peak / 8e9:.1f} GFLOPS in float64, and twice that in float32.\n")
     print("| Product | Sizes | Time, ms | Share of the peak | NumPy's share |")
     print("| --- | --- | ---: | ---: | ---: |")
     with threadpool_limits(1):

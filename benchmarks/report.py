@@ -228,7 +228,8 @@ def printed(script, *arguments):
 MEASURES = {
     "yardstick": against_jax_and_pytorch,
     "numba": lambda: {"numba": against_numba()},
-    "products": lambda: {"products": python(HERE / "products.py", INDICIAL_CACHE="0")},
+    "fields": lambda: {"fields": python(HERE / "fields.py", INDICIAL_CACHE="0")},
+    "products": lambda: {"products": python(HERE / "products.py")},
     "factorisations": lambda: {"factorisations": python(HERE / "factorisations.py")},
     "budget": lambda: {"budget": python(HERE / "budget.py")},
     "busy": lambda: {"busy": python(HERE / "busy.py")},

@@ -5,6 +5,7 @@ would lengthen the code of the whole nest, and these steps share what they load.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from indicial.index import expr as ex
 from indicial.schedule.loops import (
@@ -32,7 +33,7 @@ def interleave_steps(block: Block, target: CpuTarget, lanes: int = 1) -> Block:
             items += _interleaved(item, count)
         else:
             inside = max(lanes, item.lanes) if isinstance(item, For) else lanes
-            items.append(with_blocks(item, lambda x, n=inside: interleave_steps(x, target, n)))
+            items.append(with_blocks(item, partial(interleave_steps, target=target, lanes=inside)))
     return block.holding(items)
 
 

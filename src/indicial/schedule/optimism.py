@@ -87,9 +87,10 @@ def optimistic(block: Block, target: CpuTarget) -> Block:
         for item in block.items:
             if not isinstance(item, Let | LetIndex | Load | Store):
                 test()
-            is_plain = isinstance(item, Let) and item in plain
-            new = replace(item, op=PLAIN[item.op]) if is_plain else with_blocks(item, visit)
-            code.draft.items.append(new)
+            if isinstance(item, Let) and item in plain:
+                code.draft.items.append(replace(item, op=PLAIN[item.op]))
+            else:
+                code.draft.items.append(with_blocks(item, visit))
             untested.update(dict.fromkeys(exposed(item, code)))
         test()
         return block.holding(code.draft.items)

@@ -63,6 +63,8 @@ class CpuTarget(Target):
     vector_bytes: int
     vector_registers: int
     threads: int = 1
+    reread_bytes: int = 4 * KB
+    swapped_bytes: int = 256
     swaps_carries: bool = True
     mirrors_products: bool = True
     skips_triangles: bool = True
@@ -81,7 +83,7 @@ class CpuTarget(Target):
     streamed_terms: int = 16  # So many rows of a factor can be fetched ahead at once.
     streamed_panels: int = 32  # Shorter rows end before that begins.
     streamed_bytes: int = 8 * MB  # A smaller factor may be in a cache.
-    unpacked_strips: int = 4  # So few read a panel where it lies.
+    unpacked_strips: int = 6  # So few read a panel where it lies.
     tallest_strip: int = 8  # Enough sums to hide a multiply-add's latency. More only add code.
 
     # Vectors.
@@ -99,7 +101,7 @@ class CpuTarget(Target):
     library_threads_work: int = 30_000  # From here BLAS may start threads, to compete with ours.
     tasks_bytes: int = 256 * MB  # The most that the temporaries of all a loop's tasks may take.
     most_turns: int = 4096  # More uneven steps even out, and would share lines of the cache.
-    repeated: int = 2  # A loop inside another needs so many times `parallel_work` to be shared.
+    leading: int = 2  # A loop needs so many times `parallel_work` to be shared for its own sake.
     shifting: int = 16  # One whose ends move from run to run needs so many times.
     following: int = 16  # A loop this many times too small is still divided if its data are.
 

@@ -62,7 +62,7 @@ def _leader(item: Item, target: CpuTarget, steps: frozenset[int]) -> For | None:
         return None  # Even to ask if it has enough steps would slow the loop around it.
     # Shares that shift from run to run find their data in another core's cache.
     shifts = isinstance(item, For) and not steps.isdisjoint(uses(item))
-    times = target.shifting if shifts else target.repeated if steps else 1
+    times = target.shifting if shifts else target.leading
     return _divided(item, target, target.parallel_work * times)
 
 

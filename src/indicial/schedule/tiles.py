@@ -384,10 +384,10 @@ class _ProductWriter:
         right, panel_start, panel_step = self._panel(panel)
         (is_needed, terms), repeated = self._span(rows, panel), self._repeated_lanes(panel)
         at = Placing(
-            rows=ex.minimum(rows.count, self._rows_needed(panel) - rows.first) * is_needed,
+            rows=ex.minimum(rows.size, self._rows_needed(panel) - rows.first) * is_needed,
             first_lane=repeated,
             lanes=min(self.width, self.n) - repeated,
-            terms=terms.count,
+            terms=terms.size,
             left_start=left.start + terms.first * left.term_step,
             strip_step=Expr(left.strip_step),
             row_step=Expr(left.row_step),
@@ -427,7 +427,7 @@ class _ProductWriter:
                 return code.load(self.packed, (ZERO, terms.first + term, lane))
             return self._factor(self.product.right, self._place(ZERO, terms.first + term, column))
 
-        totals = self.strips.totals(left, right, terms.count, Expr(int(self.product.keeps_zeros)))
+        totals = self.strips.totals(left, right, terms.size, Expr(int(self.product.keeps_zeros)))
         for k, value in enumerate(totals):
             row = first_row + k
             at = tuple(ex.substitute(i, self._place(row, ZERO, column)) for i in self.store.indices)

@@ -17,7 +17,7 @@ from indicial.schedule.statements import Statement
 
 class Span(NamedTuple):
     first: Expr
-    count: Expr
+    size: Expr
 
 
 def sloping(statement: Statement, bounds: Bounds) -> Bounds:
@@ -67,11 +67,11 @@ class Triangles(NamedTuple):
     def terms(self, rows: Span, columns: Span, run: Span) -> Span:
         """Those of the run that matter to the tile, counted from its first."""
         if not self.effective:
-            return Span(ZERO, run.count)
+            return Span(ZERO, run.size)
         assert self.statement.product is not None
         (axis,), gaps = self.statement.product.terms, self._widest(self.effective, rows, columns)
         start, stop = (
-            ex.minimum(ex.maximum(end - run.first, ZERO), run.count)
+            ex.minimum(ex.maximum(end - run.first, ZERO), run.size)
             for end in bd.interval(gaps, axis, self.statement.axes[axis])
         )
         return Span(start, ex.maximum(stop - start, ZERO))
@@ -83,6 +83,6 @@ class Triangles(NamedTuple):
 
         def corner(gap: Expr) -> dict[int, Expr]:
             slopes = ((role[0], gap.stride(role[0]) or 0, span) for role, span in sides)
-            return {axis: x.first + (x.count - 1) * int(slope > 0) for axis, slope, x in slopes}
+            return {axis: x.first + (x.size - 1) * int(slope > 0) for axis, slope, x in slopes}
 
         return tuple(ex.substitute(gap, corner(gap)) for gap in bounds)

@@ -14,7 +14,7 @@ from indicial.ir.builder import literal
 from indicial.ir.core import Value, Var
 from indicial.ir.types import BOOL, INT64, is_complex, is_float
 from indicial.primitives import elementwise as el
-from indicial.primitives.indexing import broadcast_to, iota, read, zeros
+from indicial.primitives.indexing import broadcast_to, gather, iota, read, zeros
 from indicial.primitives.integers import surely_fits
 from indicial.transforms.simplify.site import (
     MAX_WEIGHT,
@@ -168,12 +168,19 @@ def known_factor(site: Site) -> Value | None:
 
 
 def double_the_smaller(site: Site) -> Value | None:
-    """mul0(broadcast(a), b · 2)  ->  mul0(broadcast(a · 2), b), as in the slope of Σ b²."""
+    """mul0(broadcast(a), b · 2)  ->  mul0(broadcast(a · 2), b), as in the slope of Σ b².
+
+    Only if `a` is computed, so that no array is added.
+    """
     if site.primitive is not el.mul0 or not is_float(site.type.dtype):
         return None
     for a, doubled in (site.args, site.args[::-1]):
-        node = made_by(doubled, el.multiply)
-        if node and _equals(node.inputs[1], 2) and varying_axes(a) < varying_axes(doubled):
+        node, spread = made_by(doubled, el.multiply), made_by(a, gather)
+        if not (node and spread and _equals(node.inputs[1], 2)):
+            continue
+        source = spread.inputs[0].node
+        is_computed = source is not None and isinstance(source.primitive, el.Elementwise)
+        if is_computed and varying_axes(a) < varying_axes(doubled):
             return el.mul0(el.multiply(a, 2), node.inputs[0])
     return None
 

@@ -87,7 +87,8 @@ def address_of(symbol: str) -> int | NDArray:
         return special.address_of(symbol)
     if symbol.startswith(fourier_tables.PREFIX):
         return fourier_tables.contents(symbol)
-    return (pocketfft if symbol.startswith(pocketfft.PREFIX) else lapack).address_of(symbol)
+    is_fourier = symbol.startswith(pocketfft.PREFIX)
+    return pocketfft.address_of(symbol) if is_fourier else lapack.address_of(symbol)
 
 
 def emit_routine(

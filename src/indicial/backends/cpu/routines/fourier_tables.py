@@ -17,7 +17,7 @@ def roots(powers: NDArray, n: int) -> NDArray:
     """exp(−2πi powers / n). Whole quarter turns are exact, and leave a small angle to round."""
     quarters = (8 * powers + n) // (2 * n)
     angles = (4 * powers - quarters * n) * (np.pi / (2 * n))
-    return np.take([1, -1j, -1, 1j], quarters % 4) * np.exp(-1j * angles)
+    return np.asarray(np.take([1, -1j, -1, 1j], quarters % 4) * np.exp(-1j * angles))
 
 
 def twiddles(n: int, step: int, count: int) -> NDArray:

@@ -35,7 +35,7 @@ class _Job(ctypes.Structure):
 
 def write(module: Module) -> None:
     with define(module, "void", "generate", "ptr", "i64") as f:
-        job = f.at(*f.arguments, ctypes.sizeof(_Job))
+        job = f.at(f.arguments[0], f.arguments[1], ctypes.sizeof(_Job))
         generator, machine, source = (f.load(job, _FIELDS[name]) for name in _PARTS[:3])
         arguments = f"{machine}, {source}, i32 1, {f.at(job, _FIELDS['complaint'].offset)}"
         f.store(job, _FIELDS["buffer"], "ptr " + f.let(f"call {generator}({arguments})"))
