@@ -108,6 +108,7 @@ class CpuTarget(Target):
     # Emitting.
     selected_work: int = 8  # Both sides of a branch that does no more are run.
     short_step: int = 500  # A longer step has other work to do while it waits for a result.
+    ahead_bytes: int = 512  # So far ahead, a loop fetches rows that are at most half as long.
     outlined_work: int = 4000  # A nest this large is a function of its own, which compiles faster.
     longest_nest: int = 500  # Instructions. So are the loops inside a longer one.
     summed_at_once: int = 32  # A long sum is a tree with this many terms at each node.

@@ -71,7 +71,9 @@ def write_repeat(w: FunctionWriter, loop: Repeat) -> None:
             code.do(f"br {memory.load(loop.go, (), ())}, label %{proceed}, label %{done}")
             code.start(proceed)
         w.registers.values[loop.name] = Operand(counter, INT64)
+        outer, w.step = w.step, loop.name
         w.block(loop.body)
+        w.step = outer
         for buffer, pointer in [(b, memory.base(source)) for b, source in loop.rotation.items()]:
             code.do(f"store ptr {pointer}, ptr {memory.places[buffer].pointer}")
         if w.program.polling.is_needed(loop):

@@ -5,6 +5,7 @@ from typing import assert_never
 from indicial.backends.cpu import control, nests
 from indicial.backends.cpu.maths import special
 from indicial.backends.cpu.memory import Address
+from indicial.backends.cpu.prefetch import fetch_ahead
 from indicial.backends.cpu.writer import FunctionWriter, LlvmProgram
 from indicial.ir.types import BOOL
 from indicial.schedule.loops import (
@@ -44,6 +45,8 @@ def emit(main: Procedure, target: CpuTarget) -> LlvmProgram:
 class _Emitter(FunctionWriter):
     def item(self, item: Item) -> None:
         registers, values, scalar = self.registers, self.registers.values, self.registers.scalar
+        if self.step is not None and isinstance(item, Load | Store):
+            fetch_ahead(self.memory, item, self.step, self.program.target)
         match item:
             case Let(result=result):
                 args = [scalar(x) for x in item.args]

@@ -61,6 +61,7 @@ class FunctionWriter(ABC):
         self._held: dict[Item, Operand] = {}  # The values of a run that isn't finished.
         self.tasks = 0  # If it is a nest, how many may run it at once, each with its `%task`.
         self.is_long = False  # Whether it is a nest whose inner loops are functions too.
+        self.step: int | None = None  # The counter of the user's loop that is being written.
         self.may_fail = False
         self._stack_buffers = 0
         self._fuel = self.code.slot("i64")

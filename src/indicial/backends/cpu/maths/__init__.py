@@ -20,7 +20,7 @@ from indicial.backends.cpu.values import Value, call_routine
 
 # Inlining saves up to a third of a call's time, but each 256-bit register's worth of a copy takes
 # 1 to 2 ms to compile. A function that has inlined this many makes calls from then on.
-_INLINING_BUDGET = 24
+_INLINING_BUDGET = 8
 _inlined_registers: WeakKeyDictionary[Function, int] = WeakKeyDictionary()
 
 
