@@ -36,7 +36,7 @@ bench: .venv/.has-examples .venv/.has-bench
 	$(BIN)/python benchmarks/report.py
 
 # The long runs of generated programs. For shorter ones:
-#   make fuzz FUZZ="--programs 500 --crosschecked 10" PLAIN="--programs 500" \
+#   make fuzz FUZZ="--programs 500 --singular 50 --crosschecked 10" PLAIN="--programs 500" \
 #     COMPLEX="--programs 100" NESTS="--programs 100"
 fuzz: .venv/.has-dev
 	PYTHONPATH=tests $(BIN)/python -m crosscheck.fuzz $(FUZZ)

@@ -185,6 +185,34 @@ def check_for_a_range(case):
         larger.check(lambda *args: code.call([*args, *weights], ()))
 
 
+def check_optimism(case):
+    """Among zeros, infinities and NaNs, a program that may start again equals a careful one."""
+    truth, both = with_gradients(case)
+    if truth.values is None:
+        return
+    random = np.random.default_rng(int(digest(case), 16))
+    truth.weights = [w * (random.random(w.shape) < 0.6) for w in truth.weights]
+    options, tuning = WAYS[int(digest(case), 16) % len(WAYS)]
+    target = options.target and replace(options.target, vector_bytes=host().vector_bytes)
+    with setting(tuning=tuning):
+        traced = ix.trace(both, *truth.args)._traced
+        careful = OnHost(traced, replace(options, target=target, optimistic=False))
+        for odd in ([0], [0, 1, -1], [0, np.inf], [0, -np.inf, np.nan]):
+            args = [
+                np.where(random.random(a.shape) < 0.2, random.choice(odd, a.shape), a).astype(
+                    a.dtype
+                )
+                for a in truth.args[:2]
+            ] + list(truth.args[2:])
+            try:
+                expected = careful.run(args)
+            except IndexError:
+                continue
+            found = OnHost(traced, replace(options, target=target)).run(args)
+            for a, b in zip(found, expected, strict=True):
+                np.testing.assert_allclose(a, b, truth.tolerance, truth.tolerance)
+
+
 def check_every_pipeline(case):
     truth, f = Truth(case), load(case, Indicial())
     truth.check(lambda *args: (eager(f)(*args), None))
@@ -229,12 +257,14 @@ def main():
         __doc__,
         10_000,
         ranged={"type": int, "default": 2000, "help": "how many for a range of sizes"},
+        singular={"type": int, "default": 1000, "help": "how many among zeros and infinities"},
         crosschecked={"type": int, "default": 300, "help": "how many through every pipeline"},
         record={"type": Path, "default": os.devnull, "help": "a file of what has passed"},
     )
     print("Compiling for", ", ".join(WIDTHS), flush=True)
     run(check_against_loops, options.programs, options.seed, options.record)
     run(check_for_a_range, options.ranged, options.seed, options.record)
+    run(check_optimism, options.singular, options.seed, options.record)
     run(check_every_pipeline, options.crosschecked, options.seed, options.record)
 
 

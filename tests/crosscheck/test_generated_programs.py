@@ -3,7 +3,13 @@
 import pytest
 from hypothesis import given, settings
 
-from crosscheck.fuzz import WAYS, check_against_loops, check_every_pipeline, check_for_a_range
+from crosscheck.fuzz import (
+    WAYS,
+    check_against_loops,
+    check_every_pipeline,
+    check_for_a_range,
+    check_optimism,
+)
 from crosscheck.programs import Case, cases
 
 # Each program was shrunk from one that failed. Its name says what must hold.
@@ -37,6 +43,13 @@ def test_generated_programs_mean_their_plain_loops(case):
 @given(cases())
 def test_generated_programs_mean_the_same_for_a_range_of_sizes(case):
     check_for_a_range(case)
+
+
+@pytest.mark.thorough
+@settings(max_examples=8)
+@given(cases())
+def test_generated_programs_start_again_where_they_must(case):
+    check_optimism(case)
 
 
 @pytest.mark.thorough
