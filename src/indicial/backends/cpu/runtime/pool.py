@@ -36,10 +36,10 @@ _MUTEX_OFFSET, _CONDITION_OFFSET, _MAILBOX_BYTES = 128, 192, 256
 
 _IDLE, _OFFERED, _RUNNING = range(3)
 
-# How long a waiting thread spins before it shares its core, and before it sleeps.
+# How long a waiting thread spins before it shares its core, and before it sleeps. Only an idle
+# worker yields. That lets pools share cores, but can give a busy process a whole time slice.
 _YIELD_AFTER_NANOSECONDS = 50_000
-_PARK_AFTER_NANOSECONDS = 300_000
-_DOZE_AFTER_NANOSECONDS = 5_000_000
+_SLEEP_AFTER_NANOSECONDS = 300_000
 _DOZE_MICROSECONDS = 50
 _SPINS_PER_CLOCK_READ = 64
 
@@ -60,7 +60,7 @@ def write(module: Module, triple: str) -> None:
         _parallel(f, *f.arguments)
     with define(module, "void", "run_shared_tasks", "ptr", "ptr", "i64") as f:
         _run_shared_tasks(f, *f.arguments)
-    with define(module, "i1", "spin_until", "ptr", "i64", "i64") as f:
+    with define(module, "i1", "spin_until", "ptr", "i64") as f:
         _spin_until(f, triple, *f.arguments)
     with define(module, "void", "join", "ptr", "ptr") as f:
         _join(f, *f.arguments)
@@ -130,8 +130,8 @@ def _run_shared_tasks(f: Routine, function: str, environment: str, end: str) -> 
         f.invoke_pointer(function, environment, task)
 
 
-def _spin_until(f: Routine, triple: str, mailbox: str, state: str, patience: str) -> None:
-    """Tells whether the mailbox came to be in `state` within `patience` nanoseconds."""
+def _spin_until(f: Routine, triple: str, mailbox: str, state: str) -> None:
+    """Tells whether the mailbox came to be in `state` before it was time to sleep."""
     started = f.local()
     f.store(started, INTEGER, 0)
     with f.for_ever():
@@ -145,13 +145,14 @@ def _spin_until(f: Routine, triple: str, mailbox: str, state: str, patience: str
         with f.provided(f.test(f.load(started), "eq", 0)):
             f.store(started, INTEGER, now)
         waited = f.compute("sub", now, f.load(started))
-        f.give_if(f.test(waited, "sge", patience), FALSE)
-        with f.provided(f.test(waited, "sgt", _YIELD_AFTER_NANOSECONDS)):
+        f.give_if(f.test(waited, "sge", _SLEEP_AFTER_NANOSECONDS), FALSE)
+        is_worker = f.test(state, "eq", _OFFERED)
+        with f.provided(is_worker), f.provided(f.test(waited, "sgt", _YIELD_AFTER_NANOSECONDS)):
             f.invoke("i32", "sched_yield")
 
 
 def _join(f: Routine, mailbox: str, frame: str) -> None:
-    f.give_if(f.invoke("i1", "spin_until", mailbox, _IDLE, _DOZE_AFTER_NANOSECONDS))
+    f.give_if(f.invoke("i1", "spin_until", mailbox, _IDLE))
     with f.for_ever():
         f.invoke("void", "ix_poll", frame)  # The endless loop may be in a worker's task.
         f.invoke("i32", "usleep", f"i32 {_DOZE_MICROSECONDS}")
@@ -160,7 +161,7 @@ def _join(f: Routine, mailbox: str, frame: str) -> None:
 
 def _work(f: Routine, mailbox: str) -> None:
     with f.for_ever():
-        offered = f.invoke("i1", "spin_until", mailbox, _OFFERED, _PARK_AFTER_NANOSECONDS)
+        offered = f.invoke("i1", "spin_until", mailbox, _OFFERED)
         with f.provided(f.test(offered, "eq", FALSE)):
             _park(f, mailbox)
         with f.provided(f.replace(mailbox, _STATE, _OFFERED, _RUNNING)):
