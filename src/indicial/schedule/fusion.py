@@ -68,17 +68,20 @@ class Usage(NamedTuple):
 
 
 def usages(members: Iterable[tuple[Statement, int]]) -> dict[Buffer, Usage]:
-    found: dict[Buffer, Usage] = {}
-    for statement, axis in members:
-        for buffer, usage in _own_usages(statement, axis).items():
-            found[buffer] = found[buffer].merged(usage) if buffer in found else usage
-    return found
+    return _by_buffer(pair for member in members for pair in _own_usages(*member).items())
 
 
 def _own_usages(statement: Statement, axis: int) -> dict[Buffer, Usage]:
-    found = _USAGES.setdefault(statement, {}).setdefault(axis, {})
-    for access in () if found else statement.accesses:
-        usage, buffer = Usage.of(statement, access, axis), access.buffer
+    known = _USAGES.setdefault(statement, {})
+    if axis not in known:
+        pairs = ((x.buffer, Usage.of(statement, x, axis)) for x in statement.accesses)
+        known[axis] = _by_buffer(pairs)
+    return known[axis]
+
+
+def _by_buffer(pairs: Iterable[tuple[Buffer, Usage]]) -> dict[Buffer, Usage]:
+    found: dict[Buffer, Usage] = {}
+    for buffer, usage in pairs:
         found[buffer] = found[buffer].merged(usage) if buffer in found else usage
     return found
 

@@ -172,9 +172,8 @@ class _ProductWriter:
             most = target.grouped_bytes // (self.m * self.width * self.dtype.itemsize)
             groups = -(-self.panels // (max(most, 1) * target.threads)) * target.threads
             self.group = -(-self.panels // groups)
-        elif (
-            self.is_shared
-        ):  # Neighbouring panels are packed together, which reads memory in order.
+        elif self.is_shared:
+            # Neighbouring panels are packed together, which reads memory in order.
             most = target.grouped_bytes // (self.run * self.width * self.dtype.itemsize)
             shares = 1 if self.product.tiled or target.threads == 1 else 8 * target.threads
             _, self.group = _even_split(self.panels, min(most, jobs * self.parts // shares))
