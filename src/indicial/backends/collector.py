@@ -8,7 +8,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-OBJECTS_BETWEEN_COLLECTIONS = 30_000
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextmanager

@@ -173,13 +173,13 @@ class Expr(_Term):
             yield atom
 
     def __add__(self, other: "Expr | int") -> "Expr":
-        return linear([(self, 1), (as_expr(other), 1)])
+        return _plus(self, as_expr(other), 1)
 
     def __sub__(self, other: "Expr | int") -> "Expr":
-        return linear([(self, 1), (as_expr(other), -1)])
+        return _plus(self, as_expr(other), -1)
 
     def __rsub__(self, other: int) -> "Expr":
-        return linear([(self, -1), (as_expr(other), 1)])
+        return _plus(as_expr(other), self, -1)
 
     def __neg__(self) -> "Expr":
         return linear([(self, -1)])
@@ -212,12 +212,22 @@ def as_expr(value: Expr | Atom | Extent | int) -> Expr:
         return value
     if isinstance(value, Extent):
         return value.expr
-    return Expr(0, [(value, 1)]) if isinstance(value, _Term) else _constant(int(value))
+    return _alone(value) if isinstance(value, _Term) else _constant(int(value))
+
+
+@_remembered
+def _alone(atom: Atom) -> Expr:
+    return Expr(0, [(atom, 1)])
 
 
 def variable(name: int, size: int) -> Expr:
     """A variable that runs over `range(size)`."""
-    return as_expr(Variable(name, 0, max(capacity(size) - 1, 0)))
+    return _counter(name, capacity(size))
+
+
+@_remembered
+def _counter(name: int, size: int) -> Expr:
+    return Expr(0, [(Variable(name, 0, size - 1), 1)]) if size > 1 else ZERO
 
 
 def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
@@ -233,7 +243,13 @@ def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
             if quotient.terms and all(factors.get(a) == f * wanted for a, f in quotient.terms):
                 others = Expr(constant, (term for term in factors.items() if term[0] is not atom))
                 return linear([(others, 1), (quotient, -wanted), (atom.a, factor)])
-    return Expr(constant, factors.items())
+    return Expr(constant, factors.items()) if factors else _constant(constant)
+
+
+def _plus(a: Expr, b: Expr, sign: int) -> Expr:
+    if not (b.terms or b.constant):
+        return a
+    return b if sign == 1 and not (a.terms or a.constant) else linear([(a, 1), (b, sign)])
 
 
 @_remembered
@@ -246,6 +262,8 @@ def _split(e: Expr, divisor: int) -> tuple[Expr, Expr]:
     if e.overflows:
         return ZERO, e
     whole = [(atom, factor // divisor) for atom, factor in e.terms if factor % divisor == 0]
+    if not whole and 0 <= e.constant < divisor:
+        return ZERO, e
     rest = Expr(e.constant % divisor, [term for term in e.terms if term[1] % divisor])
     return (ZERO, e) if rest.overflows else (Expr(e.constant // divisor, whole), rest)
 
@@ -277,7 +295,7 @@ def floor_divide(e: Expr, divisor: int) -> Expr:
             exact = not (rest.overflows or merged.overflows or atom.a.overflows)
             if inner * divisor <= INT_MAX and (exact or rest.atom is atom):
                 return whole + merged // (inner * divisor)
-    return whole + as_expr(Apply("div", rest, Expr(divisor), lo, hi))
+    return whole + as_expr(Apply("div", rest, as_expr(divisor), lo, hi))
 
 
 @_remembered
@@ -295,7 +313,7 @@ def modulo(e: Expr, divisor: int) -> Expr:
             unwrapped = linear([(rest, 1), (as_expr(atom), -factor), (atom.a, factor)])
             if not (rest.overflows or unwrapped.overflows):
                 return unwrapped % divisor
-    return as_expr(Apply("mod", rest, Expr(divisor), 0, divisor - 1))
+    return as_expr(Apply("mod", rest, as_expr(divisor), 0, divisor - 1))
 
 
 def wrap(e: Expr, size: int) -> Expr:
@@ -362,6 +380,7 @@ def clamp(e: Expr, lo: int, hi: int) -> Expr:
     return e if e.hi <= hi else minimum(e, Expr(hi))
 
 
+@_remembered
 def product(a: Expr, b: Expr) -> Expr:
     if a.is_constant or b.is_constant:
         return linear([(b, a.constant) if a.is_constant else (a, b.constant)])

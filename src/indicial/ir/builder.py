@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -141,7 +142,8 @@ class Builder(Trace):
             # The record of a derivative on dual numbers isn't staged, and may be of any length.
             if len(self.nodes) >= MAX_NODES and state.staging is self:
                 raise _too_long()
-            types = primitive.infer([v.type for v in inputs], **params)
+            given = tuple([v.type for v in inputs])
+            types = primitive.infer(given, **params) if params else _inferred(primitive, given)
             bounds = primitive.bounds(params)
             outputs = tuple([Var(self, type_, bounds) for type_ in types])
             location = state.location or user_location(state.label)
@@ -191,6 +193,11 @@ class Builder(Trace):
         """Records all that `function` does."""
         with self.recording():
             return self.finish(function(*args))
+
+
+@lru_cache(maxsize=1024)
+def _inferred(primitive: Primitive, operands: tuple[Type, ...]) -> Sequence[Type]:
+    return primitive.infer(operands)
 
 
 def uncaptured(value: Value) -> Value:

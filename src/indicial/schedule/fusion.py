@@ -59,6 +59,8 @@ class Usage(NamedTuple):
         return cls(statement.slicings(access, axis), True, combiner)
 
     def merged(self, other: "Usage") -> "Usage":
+        if self == other:
+            return self
         combiner = self.combiner if self.combiner == other.combiner else None
         return Usage(self.slicings & other.slicings, self.written or other.written, combiner)
 
@@ -189,12 +191,12 @@ class Graph:
             _, k, axis = entry
             if k in members:
                 continue
-            own = _own_usages(self.statement(k), axis)
-            merged = {b: used[b].merged(u) if b in used else u for b, u in own.items()}
-            if not all(merged[b].is_safe for b in own if b in used):
-                continue
             if (after | self.after[k]) & (before | self.before[k]) & ~(inside | 1 << k):
                 blocked.append(entry)  # Something must run between. It may yet join.
+                continue
+            own = _own_usages(self.statement(k), axis)
+            merged = {b: used[b].merged(u) for b, u in own.items() if b in used}
+            if not all(usage.is_safe for usage in merged.values()):
                 continue
             members[k], inside = axis, inside | 1 << k
             before, after = before | self.before[k], after | self.after[k]
@@ -202,7 +204,7 @@ class Graph:
                 heapq.heappush(queue, entry)
             blocked = []
             for buffer, usage in own.items():
-                fresh = buffer not in used or not usage.slicings <= used[buffer].slicings
+                fresh = buffer not in merged or not usage.slicings <= used[buffer].slicings
                 for j, other in self._sliced_alike(buffer, usage.slicings, size) if fresh else ():
                     if (j, other) not in seen and _admits(
                         self.statement(j), other, tiles, self.target
@@ -210,7 +212,7 @@ class Graph:
                         seen.add((j, other))
                         weight = 1.0 if buffer in self.temporaries else 0.01
                         heapq.heappush(queue, (-weight * buffer.nbytes, j, other))
-            used.update(merged)
+            used |= own | merged
         return members
 
     def _sliced_alike(
@@ -221,10 +223,11 @@ class Graph:
             (k, axis)
             for k in (self.statements_on[buffer] if slicings else ())
             if not self.taken >> k & 1
-            for access in self.statement(k).accesses
+            for statement in [self.statement(k)]
+            for access in statement.accesses
             if access.buffer is buffer
-            for axis, extent in self.statement(k).axes.items()
-            if extent == size and slicings & self.statement(k).slicings(access, axis)
+            for axis, extent in statement.axes.items()
+            if extent == size and slicings & statement.slicings(access, axis)
         ]
 
     def _score(self, members: dict[int, int]) -> tuple[float, int]:

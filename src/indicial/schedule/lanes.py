@@ -314,8 +314,10 @@ def _pieces(loop: For, lanes: int, native: int) -> list[tuple[int, int]]:
         most = max(loop.size // 4, lanes)
         margins = [0, *(native << k for k in range((most // native).bit_length()))]
         far = loop.size - margins[-1]
-        start = min(margins, key=lambda m: _unresolved(tests, loop.name, m, far))
-        margin = min(margins, key=lambda m: _unresolved(tests, loop.name, start, loop.size - m))
+        tests -= _unresolved(tests, loop.name, margins[-1], far)  # Not even the widest would help.
+        start = next(m for m in margins if not _unresolved(tests, loop.name, m, far))
+        ends = (m for m in margins if not _unresolved(tests, loop.name, start, loop.size - m))
+        margin = next(ends)
 
     def ranges(start: int) -> list[tuple[int, int]]:
         ends = (start + (end - start) // lanes * lanes for end in (loop.size - margin, loop.size))
@@ -337,6 +339,6 @@ def _edge_tests(loop: For) -> Iterator[Apply]:
             yield from (a for a in e.atoms() if isinstance(a, Apply) and loop.name in a.variables)
 
 
-def _unresolved(tests: set[Apply], name: int, start: int, stop: int) -> int:
+def _unresolved(tests: set[Apply], name: int, start: int, stop: int) -> set[Apply]:
     narrowed = {name: ex.variable(name, stop - start) + start}
-    return sum(ex.substitute(ex.as_expr(test), narrowed).stride(name) is None for test in tests)
+    return {x for x in tests if ex.substitute(ex.as_expr(x), narrowed).stride(name) is None}
