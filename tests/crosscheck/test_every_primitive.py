@@ -110,7 +110,7 @@ cube.defvjp(lambda x: (x**3, x), lambda x, slope: (3 * x**2 * slope,))
 
 
 def ranking(x):
-    return ix.sort(x) * x, ix.top_k(x, 2), ix.cumsum(x * x)
+    return ix.sort(x) * x, ix.argsort(-x), ix.top_k(x, 2), ix.cumsum(x * x)
 
 
 def partitions(x):

@@ -15,7 +15,7 @@ from indicial.primitives.linalg.factorisations import cholesky, lower_product, q
 from indicial.primitives.linalg.schur import schur, sylvester
 from indicial.primitives.linalg.solvers import lu, solve, solve_triangular
 from indicial.primitives.linalg.spectra import eigh, svd
-from indicial.primitives.sorting import argsort, largest
+from indicial.primitives.sorting import argsort, largest, sort
 
 GUARD = 0xA5
 
@@ -63,6 +63,16 @@ def rows(dtype, n):
     mixed = np.where(rng.random(n) < 0.03, tied, spread)
     small = rng.integers(0, 9, n).astype(dtype)
     return spread, tied, mixed, small, np.sort(spread), np.sort(tied)[::-1], np.ones(n, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize("n", [1, 5, 43, 3000])
+def test_sort_keeps_zeros_in_their_order(dtype, n):
+    run = native(sort, np.zeros(n, dtype))
+    for x in rows(dtype, n):
+        (got,), expected = run(x), x[np.argsort(x, kind="stable")]
+        np.testing.assert_array_equal(got, expected, strict=True)
+        assert np.array_equal(np.signbit(got[got == 0]), np.signbit(x[x == 0]))
 
 
 def test_argsort_of_piles_within_piles():

@@ -55,6 +55,28 @@ def test_every_dtype(run):
 
 
 @both_ways
+@pytest.mark.parametrize("descending", [False, True])
+def test_sorting_every_dtype(run, descending):
+    arrays = [sample(dtype) for dtype in DTYPES]
+    results = run(lambda arrays: [ix.sort(x, 0, descending=descending) for x in arrays])(arrays)
+    for x, got in zip(arrays, map(np.asarray, results), strict=True):
+        plain = x.astype("f8") if x.itemsize == 2 else x
+        order = np.array([best_first(c) for c in plain.T]).T
+        expected = np.take_along_axis(x, order if descending else plain.argsort(0, "stable"), 0)
+        is_number = expected == expected
+        assert got.dtype == x.dtype and np.array_equal(got == got, is_number)
+        assert got[is_number].tobytes() == expected[is_number].tobytes()
+
+
+def test_a_row_is_sorted_once_for_its_values_and_its_slopes():
+    f = ix.value_and_grad(lambda x: np.sort(x) @ np.arange(4.0))
+    x = np.array([3.0, 9.0, 1.0, 3.0])
+    value, slopes = ix.jit(f)(x)
+    assert value == 36 and slopes.tolist() == [1, 3, 0, 2]
+    assert ix.explain(f, x).loops.count("sort(") == 1
+
+
+@both_ways
 def test_values_are_differentiable(run):
     def f(x):
         extremes = 10 * ix.max_and_argmax(x).values + 100 * ix.min_and_argmin(x).values

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import indicial as ix
-from indicial.schedule.loops import For, Let, Load, When
+from indicial.schedule.loops import Check, For, Let, Load, When
 from schedule.compiling import Built, close, numbers, on_each_machine
 
 
@@ -162,3 +162,12 @@ def test_a_large_intermediate_is_kept_in_the_result():
     built = Built(ix.nn.softmax, x)
     close(built.run(), np.exp(x) / np.exp(x).sum())
     assert built.scratch_bytes < 1000
+
+
+def test_a_clipped_index_needs_no_check_unless_its_sum_may_overflow():
+    x, at = numbers(50), np.array([-(2**63), -3, 0, 48, 49, 77, 2**63 - 1])
+    built = Built(lambda x, at: x[np.clip(at, 0, 48) + 1], x, at)
+    close(built.run(), x[np.clip(at, 0, 48) + 1])
+    assert not built.items(Check) and not any(load.guards for load in built.items(Load))
+    with pytest.raises(IndexError):
+        Built(lambda x, at: x[np.minimum(np.maximum(at, 0) + 1, 49)], x, at).run()

@@ -36,6 +36,20 @@ def test_one_function_searches_tables_of_many_lengths():
             assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i8", "c16"])
+@pytest.mark.parametrize("count", [2**13, 10_001])
+def test_many_points_that_lie_close_or_far_apart(dtype, count):
+    random, f = np.random.default_rng(0), ix.jit(places)
+    table, x = (random.integers(-400, 400, n).astype(dtype) for n in (1000, (count, 2)))
+    if dtype != "i8":
+        table[:3], x[::7001, 0] = (np.nan, np.inf, np.nan), np.nan
+    table.sort()
+    ascending = np.sort(x, None).reshape(x.shape)
+    for sought in (x, ascending, ascending[::-1], ascending + 1000, ascending * 0):
+        for found, expected in zip(f(table, sought), places(table, sought), strict=True):
+            assert_array_equal(found, expected)
+
+
 def test_the_slopes_of_an_interpolation():
     knots, x = np.linspace(0, 1, 200) ** 2, np.linspace(0.013, 0.99, 77)
     values = np.sin(5 * knots)

@@ -92,6 +92,39 @@ class Argsort(Ranking):
         return integer_range(dtype)[not params["descending"]]
 
 
+class Sort(Routine):
+    """Each row in ascending order. It is stable, which shows in the signs of its zeros."""
+
+    name = "sort"
+    rank = 1
+
+    def __call__(self, value: Value) -> Value:
+        if is_complex(value.dtype):
+            return reordered(value, argsort(value))
+        # Libraries sort narrower integers one at a time.
+        dtype = widened(value.dtype) if is_float(value.dtype) else value.dtype
+        dtype = dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
+        return el.cast(bind(self, [el.cast(value, dtype)])[0], value.dtype)
+
+    def infer(self, operands: Sequence[Type], /) -> list[Type]:
+        (x,) = operands
+        is_wide = x.dtype.kind in "iuf" and x.dtype.itemsize >= 4
+        require(is_wide and x.shape != (), "{} of {}", self, x)
+        return [x]
+
+    def evaluate(self, operands: Sequence[NDArray], /) -> list[NDArray]:
+        return [np.sort(operands[0], kind="stable")]
+
+    def jvp(self, operands: Sequence[Value], tangents: Sequence[Any], _: Any, /) -> list[Tangent]:
+        return [reordered(tangents[0], argsort(operands[0]))]
+
+    def work(self, operands: Sequence[Type], /, **params: Any) -> int:
+        return 4 * operands[0].size * operands[0].size.bit_length()
+
+    def blank(self, dtype: DType, /, **params: Any) -> float:
+        return argsort.blank(dtype, descending=False)
+
+
 class Largest(Ranking):
     """The positions of each row's `count` largest elements, from the largest down."""
 
@@ -197,5 +230,5 @@ def _descending(x: NDArray) -> NDArray:
     return np.asarray(x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1])
 
 
-argsort, largest = Argsort(), Largest()
+sort, argsort, largest = Sort(), Argsort(), Largest()
 partition, argpartition = Partition(), Argpartition()

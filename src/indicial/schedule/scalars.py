@@ -1,6 +1,6 @@
 """Writes scalar instructions: folds constants, shares equal work and lifts it out of loops."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 from indicial.errors import Location
 from indicial.index import expr as ex
 from indicial.index import maps
-from indicial.index.expr import ZERO, Expr
-from indicial.ir.types import BOOL, INT64, UNBOUNDED, DType, NDArray, is_float
+from indicial.index.expr import ZERO, Expr, Variable
+from indicial.ir.types import BOOL, INT64, UNBOUNDED, DType, NDArray, integer_range, is_float
 from indicial.primitives.elementwise import ELEMENTWISE
 from indicial.schedule.loops import (
     Block,
@@ -34,6 +34,13 @@ from indicial.schedule.names import uses
 INT32 = np.dtype(np.int32)
 MOST_KNOWN = 100  # Elements of a buffer whose values are remembered. Each store looks at them all.
 _COMMUTATIVE = ("add", "multiply", "mul0", "bitwise_and", "bitwise_or", "equal", "not_equal")
+_RANGES: dict[str, Callable[[Expr, Expr], tuple[int, int]]] = {
+    "minimum": lambda a, b: (min(a.lo, b.lo), min(a.hi, b.hi)),
+    "maximum": lambda a, b: (max(a.lo, b.lo), max(a.hi, b.hi)),
+    "where": lambda a, b: (min(a.lo, b.lo), max(a.hi, b.hi)),
+    "add": lambda a, b: (a.lo + b.lo, a.hi + b.hi),
+    "subtract": lambda a, b: (a.lo - b.hi, a.hi - b.lo),
+}
 
 
 def constant(value: Any, dtype: DType, *, weak: bool = False) -> Constant:
@@ -81,6 +88,7 @@ class Code:
         self._levels = [_Level(Draft(), None)]
         self._depth: dict[int, int] = {}  # The level at which each name is defined.
         self._made: dict[int, Let | LetIndex] = {}
+        self._bounded: dict[int, Expr] = {}  # Integers whose range is less than their dtype's.
         self.locations: set[Location] = set()  # Of the inlined nodes.
 
     @property
@@ -140,14 +148,25 @@ class Code:
         if isinstance(x, Constant):
             return Expr(int(number(x)))
         made = self._made.get(x.name)
-        return made.value if isinstance(made, LetIndex) else x.index
+        return made.value if isinstance(made, LetIndex) else self._bounded.get(x.name) or x.index
+
+    def _note_range(self, result: Register, op: str, args: Sequence[Scalar]) -> None:
+        """So that an index which has been clipped needs no guard or check."""
+        a, b = map(self.as_index, args[-2:])
+        lo, hi = _RANGES[op](a, b)
+        least, most = integer_range(result.dtype)
+        if least <= lo < hi <= most:
+            self._bounded[result.name] = ex.as_expr(Variable(result.name, lo, hi))
 
     def let(self, op: str, args: Sequence[Scalar], dtype: DType) -> Scalar:
         folded = self._fold(op, args, dtype)
         if folded is not None:
             return folded
         key = frozenset(args) if op in _COMMUTATIVE else tuple(args)
-        return self._shared((op, key, dtype), Let(Register(dtype), op, tuple(args)))
+        result = self._shared((op, key, dtype), Let(Register(dtype), op, tuple(args)))
+        if dtype.kind == "i" and op in _RANGES:
+            self._note_range(result, op, args)
+        return result
 
     def _fold(self, op: str, args: Sequence[Scalar], dtype: DType) -> Scalar | None:
         a, b = args[0], args[-1]

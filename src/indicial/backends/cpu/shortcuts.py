@@ -14,6 +14,7 @@ from indicial.primitives.cumulative import cumulative_sum
 from indicial.primitives.indexing import gather, window
 from indicial.primitives.reduction import reduce, reduce_all
 from indicial.primitives.scatter import concatenate
+from indicial.primitives.sorting import argsort, reordered, sort
 
 BLOCK = 512  # Factors. So many, if each is within a factor of 4 of 1, can't leave float64's range.
 FEWEST_BLOCKS = 8
@@ -22,13 +23,17 @@ FEWEST_BLOCKS = 8
 def with_shortcuts(region: Region) -> Region:
     largest = max((type_of(v).size for v in region.inputs), default=0)
     products = {node for node in region.nodes if _is_long_product(node, largest)}
-    if not products and trig.sech_squared not in region.primitives:
+    if not products and region.primitives.isdisjoint((trig.sech_squared, sort)):
         return region
     sloped = {node.inputs[1] for node in region.nodes if node.primitive is trig.sech_squared}
+    ascending = (x for x in region.nodes if x.primitive is argsort and not x.params["descending"])
+    ranked = {node.inputs[0] for node in ascending}
 
     def apply(node: Node, operands: list[Value]) -> list[Value]:
         if node in products:
             return [_product(operands[0])]
+        if node.primitive is sort and node.inputs[0] in ranked:
+            return [reordered(operands[0], argsort(operands[0]))]
         if node.primitive is trig.tanh and node.outputs[0] in sloped:
             return [el.copysign(_tanh_and_complement(operands[0])[0], operands[0])]
         if node.primitive is trig.sech_squared and _is_tanh_of(*node.inputs):

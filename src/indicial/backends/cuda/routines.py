@@ -32,6 +32,10 @@ def _ranked(xp: Any, x: Any, *, length: int, count: int, descending: bool = True
     return xp.argsort(x, kind="stable")
 
 
+def _sorted(xp: Any, x: Any) -> Any:
+    return xp.take_along_axis(x, xp.argsort(x, kind="stable"), -1)
+
+
 def _partition(xp: Any, x: Any, ranks: Any) -> Any:
     return xp.take_along_axis(x, partitioning_order(xp, x, ranks), -1)
 
@@ -60,6 +64,7 @@ def _stored(function: Callable[..., Any]) -> Callable[..., None]:
 ROUTINES: dict[str, Callable[..., None]] = {
     "matmul": _matmul,
     "cumulative_sum": _stored(_cumulative_sum),
+    "sort": _stored(_sorted),
     "argsort": _stored(_ranked),
     "largest": _stored(_ranked),
     "argpartition": _stored(partitioning_order),

@@ -54,7 +54,7 @@ from indicial.primitives.pullback import pullback
 from indicial.primitives.reduction import contract, dropping, neutral, reduce, shared_among, winners
 from indicial.primitives.routine import Routine
 from indicial.primitives.scatter import scatter
-from indicial.primitives.sorting import argpartition, argsort, largest, partition
+from indicial.primitives.sorting import argpartition, argsort, largest, partition, sort
 
 Operands = Sequence[Value]
 Rule = Callable[[Primitive, Operands, Params], list[Value]]
@@ -217,6 +217,10 @@ def _argsort(_: Primitive, operands: Operands, params: Params) -> list[Value]:
     return [padded(argsort(_padding_last(x, descending), descending), x.shape)]
 
 
+def _sort(_: Primitive, operands: Operands, params: Params) -> list[Value]:
+    return [padded(sort(_padding_last(operands[0])), operands[0].shape)]
+
+
 def _largest(_: Primitive, operands: Operands, params: Params) -> list[Value]:
     (x,), count = operands, params["count"]
     return [padded(largest(_padding_last(x, True), count), (*x.shape[:-1], count))]
@@ -302,6 +306,7 @@ _RULES: dict[Primitive, Rule] = {
     euclidean: _reduce,
     contract: _contract,
     cumulative_sum: _cumulative_sum,
+    sort: _sort,
     argsort: _argsort,
     largest: _largest,
     partition: _partition,

@@ -110,7 +110,7 @@ def unique(
     else:
         columns = reshaped(rows, (rows.shape[0], math.prod(rows.shape[1:]))).T
         order = lexsort(columns[::-1]) if columns.shape[0] else xp.arange(rows.shape[0])
-        values, *rest = distinct_rows(rows, order, equal_nan=False)
+        values, *rest = distinct_rows(rows[order], order, equal_nan=False)
         values = xp.moveaxis(values, 0, axis)
     extras = pick(rest, (return_index, return_inverse, return_counts))
     return (values, *extras) if extras else values

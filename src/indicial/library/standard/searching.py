@@ -1,8 +1,5 @@
 """Picking elements by position, sorting them, and looking values up."""
 
-import operator
-from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,23 +11,21 @@ from indicial.frontend.arrays.keys import position_along
 from indicial.frontend.arrays.promotion import broadcast_shapes, converted, result_type, where
 from indicial.frontend.lengths.length import greatest, require, shapes_agree
 from indicial.index import maps
-from indicial.index.expr import capacity
 from indicial.index.maps import IndexMap
 from indicial.ir.core import Value, concrete
-from indicial.ir.types import FLOAT64, INT64, is_inexact
+from indicial.ir.types import FLOAT64, INT64
 from indicial.library.standard.arguments import check_choice, with_size
-from indicial.library.standard.creation import copy, zeros
+from indicial.library.standard.bisection import places
+from indicial.library.standard.creation import copy
 from indicial.library.standard.dtypes import astype
 from indicial.library.standard.elementwise import clip, isfinite, isnan
 from indicial.library.standard.joining import concat
 from indicial.library.standard.shapes import along, moveaxis
-from indicial.primitives import control, indexing, sorting
 from indicial.primitives import elementwise as el
+from indicial.primitives import indexing, sorting
 from indicial.primitives.checks import check
 
 __all__ = ["argsort", "interp", "isin", "searchsorted", "sort", "take", "take_along_axis", "where"]
-
-UNROLLED_SEARCH = 4  # Steps. With no more, a search fuses with the work around it.
 
 
 def bounded(index: Array, size: int, mode: str, what: str) -> Array:
@@ -93,11 +88,10 @@ def sort(
     x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True
 ) -> Array:
     """The elements in order along an axis. It is always stable, and NaN counts as the largest."""
-    return take_along_axis(x, argsort(x, axis, descending=descending), axis)
-
-
-def _precedes(a: Array, b: Array) -> Array:
-    return (a < b) | (isnan(b) & ~isnan(a)) if is_inexact(a.dtype) else a < b
+    array, axis = along(x, axis)
+    step = -1 if descending else 1  # Reversing a row and its order keeps equals as they were.
+    rows = sorting.sort(value_of(moveaxis(array, axis, -1)[..., ::step]))
+    return copy(moveaxis(wrap(rows)[..., ::step], -1, axis))
 
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
@@ -118,40 +112,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     if not is_traced((table, sought)):
         numbers: Any = [concrete(value_of(x)) for x in (table, sought)]
         return wrap(np.asarray(np.searchsorted(*numbers, side=side), INT64))  # type: ignore[call-overload]
-    found = _bisected(table, sought, _precedes if side == "left" else operator.le)
-    is_last = side == "right" and is_inexact(dtype)
-    return where(isnan(sought), table.size, found) if is_last else found
-
-
-def _bisected(table: Array, sought: Array, passes: Callable[[Array, Array], Array]) -> Array:
-    """How many of the table's first elements each sought one passes."""
-    places = capacity(table.size) + 1
-    steps = places.bit_length() - 1
-
-    def further(found: Array, x: Array, stride: Array | int) -> Array:
-        passed = passes(table.get(found + (stride - 1)), x)
-        passed = passed & (found + stride <= table.size) if is_traced(table.size) else passed
-        return where(passed, found + stride, found)
-
-    def search(x: Array) -> Array:
-        found = zeros(x.shape, INT64)
-        if spare := places - 2**steps:  # After this, the place is among a power of two.
-            found = further(found, x, spare)
-        if steps <= UNROLLED_SEARCH:
-            return reduce(lambda k, t: further(k, x, 1 << t), reversed(range(steps)), found)
-
-        def step(t: Value, carries: list[Value]) -> list[Value]:
-            stride = 2 ** (steps - 1) >> wrap(t)
-            return [np.array(True), value_of(further(wrap(carries[0]), x, stride))]
-
-        return wrap(control.loop(steps, True, [value_of(found)], step)[0])
-
-    def of_element(*at: Value) -> list[Value]:
-        return [value_of(search(sought.get(tuple(map(wrap, at)))))]
-
-    if steps <= UNROLLED_SEARCH or not sought.ndim:
-        return search(sought)
-    return wrap(control.build(sought.shape, of_element)[0])  # So it runs in chunks.
+    return places(table, sought, side)
 
 
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
@@ -159,8 +120,8 @@ def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Array:
     array, table = as_array(x1), sort(x2, axis=None)
     # A uint64 meets a signed integer in float64, where the search would lose digits.
     is_mixed = {array.dtype.kind, table.dtype.kind} == {"i", "u"}
-    places = searchsorted(table, astype(array, table.dtype) if is_mixed else array)
-    return ((table.get(places) == array) & (places < table.size)) ^ bool(invert)
+    found = searchsorted(table, astype(array, table.dtype) if is_mixed else array)
+    return ((table.get(found) == array) & (found < table.size)) ^ bool(invert)
 
 
 def interp(

@@ -10,7 +10,7 @@ from indicial.ir.types import INT64
 from indicial.library.standard.creation import arange, zeros
 from indicial.library.standard.elementwise import isnan
 from indicial.library.standard.running import cumsum
-from indicial.library.standard.searching import argsort
+from indicial.library.standard.searching import argsort, sort
 from indicial.library.standard.shapes import ravel, reshape
 
 __all__ = ["nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
@@ -44,16 +44,16 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
 def distinct(x: Any, *, equal_nan: bool) -> UniqueAll:
     array = as_array(x)
     flat = ravel(array)
-    found = distinct_rows(flat, argsort(flat), equal_nan=equal_nan)
+    found = distinct_rows(sort(flat), argsort(flat), equal_nan=equal_nan)
     return found._replace(inverse_indices=reshape(found.inverse_indices, array.shape))
 
 
-def distinct_rows(rows: Array, order: Array, *, equal_nan: bool) -> UniqueAll:
-    """`order` is a stable one that brings equal rows together."""
-    ranked, places = rows[order], arange(order.size)
+def distinct_rows(ranked: Array, order: Array, *, equal_nan: bool) -> UniqueAll:
+    """Of rows that have been put in `order`, a stable one that brings equals together."""
+    places = arange(order.size)
     before = ranked.get(places - 1)
     is_repeat = (ranked == before) | (isnan(ranked) & isnan(before) & equal_nan)
-    is_new = ~is_repeat.all(axis=tuple(range(1, rows.ndim))) | (places == 0)
+    is_new = ~is_repeat.all(axis=tuple(range(1, ranked.ndim))) | (places == 0)
     (starts,) = nonzero(is_new)
     inverse = zeros(order.shape, INT64)
     inverse[order] = cumsum(is_new) - 1

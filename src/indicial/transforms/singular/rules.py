@@ -21,7 +21,7 @@ from indicial.primitives.linalg.spectra import Spectral
 from indicial.primitives.orders import held_once
 from indicial.primitives.reduction import contract, dropping, reduce
 from indicial.primitives.scatter import scatter
-from indicial.primitives.sorting import argpartition, partition, reordered
+from indicial.primitives.sorting import argpartition, argsort, partition, reordered, sort
 from indicial.primitives.special.native import Native
 from indicial.transforms.singular.distances import flat_at_its_bound, note_form
 from indicial.transforms.singular.opaque import bridge
@@ -73,6 +73,8 @@ _SQUASHING = (el.exp, el.expm1, trig.tanh, trig.arctan, trig.arctan2, el.erf, el
 
 def watch(trace: Trace, primitive: Primitive, operands: Operands, params: Params) -> list[Value]:
     """Applies a primitive to operands of which some are `Watched`."""
+    if primitive is sort:  # Its derivative needs the order anyway.
+        return [reordered(operands[0], argsort(operands[0]))]
     operands = before_meeting(primitive, flat_at_its_bound(primitive, operands))
     rule = _elementwise if isinstance(primitive, el.Elementwise) else _RULES.get(primitive)
     if rule is not None and (result := rule(trace, primitive, operands, params)) is not None:

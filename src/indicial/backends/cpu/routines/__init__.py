@@ -21,6 +21,7 @@ from indicial.backends.cpu.routines import (
     lapack,
     partitions,
     pocketfft,
+    quicksort,
     rows,
     schur,
     small,
@@ -39,6 +40,7 @@ __all__ = ["NativeRoutine", "address_of", "emit_routine"]
 _WRITERS: dict[str, Callable[..., None]] = {
     "argpartition": partitions.argpartition,
     "partition": partitions.partition,
+    "sort": quicksort.sort,
     "argsort": rows.argsort,
     "cumulative_sum": rows.cumulative_sum,
     "largest": rows.largest,
@@ -83,12 +85,12 @@ class NativeRoutine(NamedTuple):
 
 def address_of(symbol: str) -> int | NDArray:
     """Of what compiled code takes from outside. Cached code knows it only by name."""
-    if symbol.startswith(special.PREFIX):
-        return special.address_of(symbol)
     if symbol.startswith(fourier_tables.PREFIX):
         return fourier_tables.contents(symbol)
-    is_fourier = symbol.startswith(pocketfft.PREFIX)
-    return pocketfft.address_of(symbol) if is_fourier else lapack.address_of(symbol)
+    for library in (special, pocketfft, quicksort):
+        if symbol.startswith(library.PREFIX):
+            return int(library.address_of(symbol))
+    return lapack.address_of(symbol)
 
 
 def emit_routine(

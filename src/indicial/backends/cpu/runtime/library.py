@@ -5,11 +5,11 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib import import_module
 from types import MappingProxyType
 
 from indicial.backends.cpu.assembly import Module
 from indicial.backends.cpu.runtime import blocks, call, callback, frame, pool, stepping, together
+from indicial.backends.cpu.runtime.capsules import numpy_api
 from indicial.backends.cpu.runtime.compiler import LLVM_LOCK, QUICK_LEVEL, compile_for_host
 from indicial.backends.cpu.runtime.loader import Loaded
 from indicial.backends.cpu.runtime.processor import host
@@ -71,7 +71,8 @@ def _load_runtime() -> Loaded:
     code = compile_for_host(runtime_source(host().triple), QUICK_LEVEL)
     variables = frame.MAIN_THREAD, blocks.MAX_BYTES_VARIABLE
     exports = *_SERVICES, *_METHODS, *variables, *_HOUSEKEEPING
-    loaded = Loaded([code], _numpy_functions(), exports)
+    api = numpy_api()
+    loaded = Loaded([code], {name: api[k] for name, k in call.NUMPY_FUNCTIONS.items()}, exports)
     loaded.keep_for_ever()  # Workers run its code until the process ends.
 
     if error := ctypes.PYFUNCTYPE(ctypes.c_int)(loaded.address("ix_prepare_pool"))():
@@ -87,14 +88,3 @@ def _load_runtime() -> Loaded:
 
     os.register_at_fork(after_in_child=restart_in_child)
     return loaded
-
-
-def _numpy_functions() -> dict[str, int]:
-    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
-    pointers = ctypes.POINTER(ctypes.c_void_p)
-    prototype = ctypes.PYFUNCTYPE(pointers, ctypes.py_object, ctypes.c_char_p)
-    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    abi_major = ctypes.PYFUNCTYPE(ctypes.c_uint)(table[0])() >> 24
-    if abi_major != 2:  # Another version may lay out its arrays differently.
-        raise ImportError(f"Indicial needs version 2 of NumPy's ABI, and this is {abi_major}.")
-    return {name: table[index] for name, index in call.NUMPY_FUNCTIONS.items()}
