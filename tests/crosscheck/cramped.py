@@ -11,7 +11,8 @@ _BUDGETS = {name: size // 4096 for name, size in asdict(_NARROW).items() if name
 TUNING = Tuning(chunk_bytes=16, held_bytes=512, hoisted_bytes=256)
 TARGET = replace(
     _NARROW,
-    **_BUDGETS | {"vector_bytes": 16, "large_bytes": 2, "huge_bytes": 64},
+    **_BUDGETS | {"vector_bytes": 16, "large_bytes": 2, "chained_bytes": 8, "huge_bytes": 64},
+    halos_in_tile=1,
     fewest_tile_rows=6,
     shared_rows=7,
     shared_terms=6,

@@ -100,6 +100,11 @@ def effects(piece: Piece) -> tuple[set[Buffer], set[Buffer]]:
     return reads, {piece.store.buffer} if piece.store else set()
 
 
+def buffers_of(unit: Group | Piece) -> set[Buffer]:
+    pieces = unit.axes if isinstance(unit, Group) else [unit]
+    return {buffer for piece in pieces for part in effects(piece) for buffer in part}
+
+
 class Graph:
     """The pieces' dependences. Sets of pieces are the bits of an int."""
 

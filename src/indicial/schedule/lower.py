@@ -24,9 +24,10 @@ from indicial.primitives.reduction import contract, neutral, reduce
 from indicial.primitives.routine import Routine
 from indicial.primitives.scatter import scatter
 from indicial.schedule import statements
+from indicial.schedule.chains import depends_on_neighbours
 from indicial.schedule.demand import Demand, is_procedure
 from indicial.schedule.elements import Elements, Source
-from indicial.schedule.fusion import Piece, effects
+from indicial.schedule.fusion import Piece
 from indicial.schedule.independence import carry_combiners
 from indicial.schedule.layout import memory_order, windowed
 from indicial.schedule.loops import (
@@ -111,27 +112,33 @@ class Lowering(Placement):
         inputs: Sequence[Source],
         destinations: Sequence[Buffer | None],
         demand: Demand,
+        swaps: Swaps | None = None,
     ) -> None:
         target = context.arranger.target
-        super().__init__(region, target, inputs, destinations, context.copies, demand)
+        super().__init__(region, target, inputs, destinations, context.copies, demand, swaps)
         self.context = context
         ends = [type_of(v) for v in (*region.inputs, *region.outputs)]
         self.scale = max((t.nbytes for t in ends if not t.is_tape), default=0)
 
-    def run(self, swaps: Swaps | None = None) -> Block:
-        self.swaps = swaps
+    def run(self) -> Block:
         for position, node in enumerate(self.region.nodes):
             self.position, self.location = position, node.location
             self.lower(node)
         self.position = len(self.region.nodes)
-        self.deliver(swaps)
+        self.deliver()
         block = replace(self.context.arranger, scale=self.scale).arrange(self.pieces, self.locals)
         return block.map(_made_exact) if self.may_recompute_winners(block) else block
 
     def inner(
-        self, node: Node, region: Region, inputs: Sequence[Source], results: Sequence[Buffer | None]
+        self,
+        node: Node,
+        region: Region,
+        inputs: Sequence[Source],
+        results: Sequence[Buffer | None],
+        swaps: Swaps | None = None,
     ) -> "Lowering":
-        return Lowering(self.context, region, inputs, results, self.demand.inside(node, region))
+        demand = self.demand.inside(node, region)
+        return Lowering(self.context, region, inputs, results, demand, swaps)
 
     def is_oversized(self, buffer: Buffer) -> bool:
         return buffer.nbytes > self.target.most_stored(self.scale)
@@ -187,17 +194,8 @@ class Lowering(Placement):
     def had_better_swap(self, carry: Var, update: Statement) -> bool:
         """Whether updating in place would keep it out of the loop that reads its neighbours."""
         assert update.store is not None
-        buffer, swaps = update.store.buffer, self.swaps
-        if swaps is None or carry not in self.region.outputs or not self.is_swappable(buffer):
-            return False
-        needed = effects(update)[0] - {buffer}
-        for piece in reversed(self.pieces):
-            reads, writes = effects(piece)
-            if isinstance(piece, Statement) and piece.size >= update.size and needed & writes:
-                if piece.reads_neighbours(buffer):
-                    return True
-                needed |= reads
-        return False
+        may_swap = carry in self.region.outputs and self.is_swappable(update.store.buffer)
+        return may_swap and depends_on_neighbours(update, self.pieces, self.target)
 
     def empty(self, node: Node) -> None:
         self.clear_tape(self.buffer_for(node.outputs[0]))
@@ -417,7 +415,7 @@ class Lowering(Placement):
             steps, name, swaps = e.index(limit), fresh_name(), Swaps()
             sources: list[Source] = [ex.variable(name, steps.hi), *buffers, *inputs]
             copies = len(self.copies)
-            block = self.inner(node, body, sources, [flag, *buffers]).run(swaps)
+            block = self.inner(node, body, sources, [flag, *buffers], swaps).run()
             self.locals += (spare for _, spare in swaps if spare not in buffers)
             keeps_order = flag or swaps or body.calls_back or len(self.copies) > copies
             combiners = None if keeps_order else carry_combiners(node, self.target)
@@ -462,6 +460,8 @@ def _doubt_unless_finite(var: Var, e: Elements, at: Indices) -> None:
 
 
 def _made_exact(item: Item) -> Item:
+    if isinstance(item, Block):
+        return item.map(_made_exact)
     return replace(item, exact=True) if isinstance(item, For) else item
 
 

@@ -14,7 +14,7 @@ from indicial.index import bounds as bd
 from indicial.index import expr as ex
 from indicial.index.bounds import Bounds
 from indicial.index.expr import Expr
-from indicial.schedule.fusion import Graph, Group, Piece, effects, usages
+from indicial.schedule.fusion import Graph, Group, Piece, buffers_of, usages
 from indicial.schedule.loops import Block, Buffer, Check, For, Item, Store, fresh_name
 from indicial.schedule.products import is_deep
 from indicial.schedule.recompute import recompute
@@ -41,13 +41,17 @@ class Arranger(ABC, Generic[AnyTarget]):
     def tile_size(self, group: Group, sliced: dict[Buffer, int]) -> int:
         """How many steps of its axis a group that has products takes at a time."""
 
+    def joined(self, units: list[Group | Piece], temporaries: list[Buffer]) -> list[Group | Piece]:
+        """The units, of which it may have made some neighbours into one."""
+        return units
+
     def arrange(self, pieces: Sequence[Piece], temporaries: Sequence[Buffer]) -> Block:
         """`temporaries` are the buffers that nothing but these pieces uses."""
         if not any(isinstance(piece, Statement) and piece.axes for piece in pieces):
             return Block([item for piece in pieces for item in self.items(piece)], [*temporaries])
         buffers, units = list(temporaries), []
         windows = [pieces[start : start + WINDOW] for start in range(0, len(pieces), WINDOW)]
-        spans = Counter(b for window in windows for b in set().union(*map(_touched, window)))
+        spans = Counter(b for window in windows for b in set().union(*map(buffers_of, window)))
         for window in windows:
             own = [b for b in temporaries if spans[b] == 1]
             count, found = len(own), Graph(window, set(own), self.target).partition()
@@ -55,14 +59,14 @@ class Arranger(ABC, Generic[AnyTarget]):
                 found = recompute(found, window, own, self.target.most_stored(self.scale))
             units += found
             buffers += own[count:]
-        units = _without_clearing(units, pieces)
-        users = Counter(b for unit in units for b in _touched(unit))
+        units = self.joined(_without_clearing(units, pieces), buffers)
+        users = Counter(b for unit in units for b in buffers_of(unit))
         free = dict.fromkeys(buffers)
         items: list[Item] = []
         for unit in units:
             if isinstance(unit, Group):
                 items += self.loops(
-                    unit, [b for b in _touched(unit) if b in free and users[b] == 1], free
+                    unit, [b for b in buffers_of(unit) if b in free and users[b] == 1], free
                 )
             else:
                 items += self.items(unit)
@@ -155,7 +159,7 @@ def _without_clearing(units: list[Group | Piece], pieces: Sequence[Piece]) -> li
             if piece.axes and isinstance(before, Statement) and _clears_for(before, piece):
                 overwriting[piece] = replace(piece, product=piece.product._replace(overwrites=True))
                 needless.add(before)
-        latest.update(dict.fromkeys(_touched(piece), piece))
+        latest.update(dict.fromkeys(buffers_of(piece), piece))
     for group in (unit for unit in units if isinstance(unit, Group) and needless):
         group.axes = {s: axis for s, axis in group.axes.items() if s not in needless}
     kept = (u for u in units if (u.axes if isinstance(u, Group) else u not in needless))
@@ -167,8 +171,3 @@ def _clears_for(fill: Statement, product: Statement) -> bool:
     store, targets = fill.store, product.size // product.count(product.product.terms)
     is_zero = store is not None and not store.combiner and store.value == zero(store.buffer.dtype)
     return is_zero and fill.size == targets and not is_deep(product)
-
-
-def _touched(unit: Group | Piece) -> set[Buffer]:
-    pieces = unit.axes if isinstance(unit, Group) else [unit]
-    return {buffer for piece in pieces for part in effects(piece) for buffer in part}

@@ -33,7 +33,10 @@ class Copy(NamedTuple):
 
 
 class Placement:
-    """Leaves each result in its destination. It may overwrite those at any time that suits it."""
+    """Leaves each result in its destination. It may overwrite those at any time that suits it.
+
+    Given `swaps`, it may leave a result in another buffer, and list it there instead.
+    """
 
     def __init__(
         self,
@@ -43,10 +46,11 @@ class Placement:
         destinations: Sequence[Buffer | None],
         copies: list[Copy],
         demand: Demand,
+        swaps: Swaps | None,
     ) -> None:
         self.region, self.target, self.demand = region, target, demand
         self.plan = plan_storage(region, target, demand)
-        self.destinations, self.copies = destinations, copies
+        self.destinations, self.copies, self.swaps = destinations, copies, swaps
         self.sources: dict[Var, Source] = {}
         self.pieces: list[Piece] = []
         self.locals: list[Buffer] = []
@@ -205,11 +209,10 @@ class Placement:
 
         self.pieces += self.make(var.shape, write)
 
-    def deliver(self, swaps: Swaps | None) -> None:
-        """Given `swaps`, it may leave a result in another buffer, and list it there instead."""
-        pairs = zip(self.region.outputs, self.destinations, strict=True)
+    def deliver(self) -> None:
+        swaps, pairs = self.swaps, zip(self.region.outputs, self.destinations, strict=True)
         moves = {d: v for v, d in pairs if d is not None and self.sources[v] is not d}
-        swapped = {d for d, v in moves.items() if swaps is not None and self._may_swap(v, d)}
+        swapped = {d for d, v in moves.items() if self._may_swap(v, d)}
         for destination, var in moves.items():  # What would be overwritten steps aside first.
             source = self.sources[var]
             rotates = self.target.swaps_carries and source in swapped and destination in swapped
@@ -224,7 +227,8 @@ class Placement:
                 self.copy(destination, var)
 
     def is_swappable(self, carry: Buffer) -> bool:
-        return carry.length is None and carry.nbytes > self.target.swapped_bytes
+        is_large = carry.length is None and carry.nbytes > self.target.swapped_bytes
+        return is_large and self.swaps is not None
 
     def _may_swap(self, var: Var, destination: Buffer) -> bool:
         source = self.sources[var]

@@ -52,6 +52,14 @@ class Product(NamedTuple):
         return self.rows + self.columns + self.terms
 
 
+class Shift(NamedTuple):
+    """An access's index along `dim` is a step plus `by`. If it `wraps`, that is modulo the size."""
+
+    dim: int
+    by: int
+    wraps: bool = False
+
+
 @dataclass(eq=False, frozen=True)
 class Statement:
     """`axes` gives each index's name and size. The body ends in its one store or check."""
@@ -61,6 +69,7 @@ class Statement:
     location: Location | None
     product: Product | None = None
     inlined: tuple[Location, ...] = ()  # The lines of the work that is done on the spot.
+    outermost: int | None = None  # An axis whose loop must be outside those of the others.
 
     @property
     def locations(self) -> tuple[Location, ...]:
@@ -119,8 +128,24 @@ class Statement:
     def reads_neighbours(self, buffer: Buffer) -> bool:
         """Whether it reads the buffer at a shift along one of its axes, as a stencil does."""
         loads = (x for x in self.accesses if isinstance(x, Load) and x.buffer is buffer)
-        slicings = (self.slicings(load, axis) for load in loads for axis in self.axes)
-        return any(shift.constant and shift.is_constant for own in slicings for _, shift in own)
+        shifts = (self.shift(load, axis) for load in loads for axis in self.axes)
+        return any(shift and shift.by for shift in shifts)
+
+    def shift(self, access: Access, axis: int) -> Shift | None:
+        """If the access keeps a fixed distance from the axis's step."""
+        size = self.axes[axis]
+        for dim, index in enumerate(access.indices):
+            if index.variables != {axis}:
+                continue
+            if index.stride(axis) == 1:
+                return Shift(dim, index.constant)
+            first = ex.substitute(index, {axis: ex.ZERO}).constant
+            if (
+                access.buffer.shape[dim] == size
+                and index == (ex.variable(axis, size) + first) % size
+            ):
+                return Shift(dim, min(first, first - size, key=abs), wraps=True)
+        return None
 
     def _may_meet(self, store: Store, load: Load) -> bool:
         """In any two steps whose stores happen."""
@@ -136,6 +161,8 @@ class Statement:
         return is_feasible([*guarding, *map(again, guarding)], apart)
 
     def may_loop_over(self, axis: int, target: Target) -> bool:
+        if self.outermost in self.axes:
+            return axis == self.outermost
         allowed = list(filter(self._keeps_order, self.axes))
         return axis in ([a for a in allowed if not self.is_ragged(a, target)] or allowed)
 

@@ -37,6 +37,8 @@ def plan_storage(region: Region, target: Target, demand: Demand) -> Storage:
     depth: Counter[Var] = Counter()
     copies: dict[Var, int] = {}  # How often the indices that it is read at repeat one axis.
     outputs, overwritten = set(region.outputs), _first_overwrites(region)
+    # Overwriting one of these would end a chain of stencils.
+    shifted = {node.inputs[0] for node in region.nodes if _is_large_shift(node, target)}
 
     def should_inline(node: Node) -> bool:
         if not _is_pointwise(node) or (result := node.outputs[0]) in outputs:
@@ -70,7 +72,8 @@ def plan_storage(region: Region, target: Target, demand: Demand) -> Storage:
         for v in demand.operands_of(demand.effective.get(node, ())):
             reads[v], plan.last_read[v] = MANY_READS, max(plan.last_read.get(v, 0), position)
         for old, new in _versions(node, target):
-            if plan.last_read[old] == position and new not in plan.inlined:
+            stays_apart = old in shifted and isinstance(node.primitive, el.Elementwise)
+            if plan.last_read[old] == position and new not in plan.inlined and not stays_apart:
                 plan.becomes[old] = new
         seeks_extreme = node.params.get("combiner") in ("maximum", "minimum")
         if seeks_extreme or not plan.exact.isdisjoint(node.outputs):
@@ -88,6 +91,13 @@ def _is_view(node: Node) -> bool:
         return True
     is_cheap = node.primitive in (el.add, el.subtract, el.cast)
     return is_cheap and type_of(node.outputs[0]).size > 1 and not _full_operands(node)
+
+
+def _is_large_shift(node: Node, target: Target) -> bool:
+    if node.primitive is not gather or type_of(node.outputs[0]).nbytes < target.chained_bytes:
+        return False
+    map, rank = node.params["map"], len(node.inputs[0].shape)
+    return len(map.shape) == rank and all(e.variables <= {k} for k, e in enumerate(map.indices))
 
 
 def _is_one_cheap_step(node: Node, target: Target) -> bool:

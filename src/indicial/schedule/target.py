@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 KB, MB = 1 << 10, 1 << 20
+NEVER = 1 << 62  # As a threshold.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Target:
     short_axis: int = 8  # A shorter one goes inside any axis that is twice as long.
     cached_bytes: int = 512 * KB  # A larger buffer misses the cache when read across its grain.
     tiled_bytes: int = 1 * MB  # Products are tiled only to keep a larger buffer out of memory.
+    chained_bytes: int = NEVER  # Likewise stencils. See `chains`.
 
     # Products.
     smallest_side: int = 6  # With fewer rows, columns or terms, a product is a plain loop.
@@ -69,6 +71,12 @@ class CpuTarget(Target):
     mirrors_products: bool = True
     skips_triangles: bool = True
     is_optimistic: bool = False  # See `optimism`.
+
+    # Chains of stencils.
+    chained_bytes: int = 512 * KB
+    halo_bytes: int = 128  # One along a vector's lanes is a multiple of this.
+    most_halo_rows: int = 8  # With more, a tile outgrows the cache. Two chains are quicker.
+    halos_in_tile: int = 8  # A shorter one computes too much twice. Data in cache need twice this.
 
     # Products.
     tile_bytes: int = 256 * KB  # Of the largest temporary in a tile of fused products.

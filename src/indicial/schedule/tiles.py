@@ -13,16 +13,19 @@ Unless the product is large, a part is one block.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.index.expr import ONE, ZERO, Expr
 from indicial.ir.types import Type
-from indicial.schedule.fusion import Group
-from indicial.schedule.loops import Access, Buffer, Item, Load, Scalar, Store
+from indicial.schedule.chains import Chain, with_chains
+from indicial.schedule.fusion import Group, Piece
+from indicial.schedule.loops import Access, Block, Buffer, Item, Load, Scalar, Store
 from indicial.schedule.names import defines
 from indicial.schedule.nests import Arranger
+from indicial.schedule.overlaps import Overlapped
 from indicial.schedule.products import (
     is_deep,
     recipe,
@@ -45,13 +48,24 @@ from indicial.schedule.strips import (
     shared_strips,
 )
 from indicial.schedule.substitution import Substitution
-from indicial.schedule.target import CpuTarget
+from indicial.schedule.target import NEVER, CpuTarget
 from indicial.schedule.triangles import Span, Triangles
 
 
 class CpuArranger(Arranger[CpuTarget]):
     def product(self, statement: Statement) -> Sequence[Item]:
         return _ProductWriter(statement, self.target).loops()
+
+    def joined(self, units: list[Group | Piece], temporaries: list[Buffer]) -> list[Group | Piece]:
+        def in_tiles(chain: Chain) -> Block | None:
+            tiles = Overlapped(chain, self.target)
+            within = CpuArranger(replace(self.target, chained_bytes=NEVER), self.scale)
+            return Block(tiles.loops(within.arrange)) if tiles.tile else None
+
+        large = any(buffer.nbytes >= self.target.chained_bytes for buffer in temporaries)
+        if len(units) < 2 or not (large and self.target.fuse):
+            return units
+        return list(with_chains(units, set(temporaries), self.target, in_tiles))
 
     def tile_size(self, group: Group, sliced: dict[Buffer, int]) -> int:
         """What fits in cache, unless the products would then spend their time packing."""
