@@ -32,14 +32,15 @@ _FUNCTION = Field(16, "ptr")
 _ENVIRONMENT = Field(24, "ptr")
 _SHARED_END = Field(32)  # One past the last task that is offered to nobody, or 0 if there is none.
 _OWN_TASK = Field(40)
+_CALLERS_CORE = Field(48, "i32")  # Where the caller was when it last took back an offer.
 _MUTEX_OFFSET, _CONDITION_OFFSET, _MAILBOX_BYTES = 128, 192, 256
 
 _IDLE, _OFFERED, _RUNNING = range(3)
 
-# How long a waiting thread spins before it shares its core, and before it sleeps. Only an idle
-# worker yields. That lets pools share cores, but can give a busy process a whole time slice.
-_YIELD_AFTER_NANOSECONDS = 50_000
-_SLEEP_AFTER_NANOSECONDS = 300_000
+# How long a waiting thread spins before it yields, and before it sleeps. Only an idle worker on its
+# caller's core yields: anywhere else, that could give a busy process a whole time slice.
+_YIELD_AFTER_NANOSECONDS = 10_000
+_SLEEP_AFTER_NANOSECONDS = 150_000
 _DOZE_MICROSECONDS = 50
 _SPINS_PER_CLOCK_READ = 64
 
@@ -56,6 +57,8 @@ def write(module: Module, triple: str) -> None:
     with define(module, "void", "ix_forget_workers") as f:
         for name in ("pool_taken", "workers", "workers_asked_for"):
             f.store(variable(module, name), INTEGER, 0)
+    with define(module, "i32", "own_core") as f:
+        f.give(f.invoke("i32", "sched_getcpu") if "linux" in triple else "i32 0")
     with define(module, "void", "ix_parallel", "ptr", "ptr", "i64") as f:
         _parallel(f, *f.arguments)
     with define(module, "void", "run_shared_tasks", "ptr", "ptr", "i64") as f:
@@ -117,6 +120,7 @@ def _fork_and_join(
     with f.each(1, team) as worker:
         mailbox = f.load(_mailbox_slot(f, worker), POINTER)
         with f.provided(f.replace(mailbox, _STATE, _OFFERED, _IDLE)):
+            f.store(mailbox, _CALLERS_CORE, f.invoke("i32", "own_core"), "monotonic")
             f.invoke_pointer(function, environment, worker)
     with f.each(1, team) as worker:
         f.invoke("void", "join", f.load(_mailbox_slot(f, worker), POINTER), frame)
@@ -148,7 +152,9 @@ def _spin_until(f: Routine, triple: str, mailbox: str, state: str) -> None:
         f.give_if(f.test(waited, "sge", _SLEEP_AFTER_NANOSECONDS), FALSE)
         is_worker = f.test(state, "eq", _OFFERED)
         with f.provided(is_worker), f.provided(f.test(waited, "sgt", _YIELD_AFTER_NANOSECONDS)):
-            f.invoke("i32", "sched_yield")
+            callers = f.load(mailbox, _CALLERS_CORE, "monotonic")
+            with f.provided(f.test(callers, "eq", f.invoke("i32", "own_core"))):
+                f.invoke("i32", "sched_yield")
 
 
 def _join(f: Routine, mailbox: str, frame: str) -> None:
@@ -201,6 +207,7 @@ def _start_worker(f: Routine) -> None:
     f.store(mailbox, _STATE, _IDLE)
     f.store(mailbox, _PARKED, 0)
     f.store(mailbox, _OWN_TASK, worker)
+    f.store(mailbox, _CALLERS_CORE, f.invoke("i32", "own_core"))
     f.invoke("i32", "pthread_mutex_init", f.at(mailbox, _MUTEX_OFFSET), NULL)
     f.invoke("i32", "pthread_cond_init", f.at(mailbox, _CONDITION_OFFSET), NULL)
 
