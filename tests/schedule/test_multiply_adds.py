@@ -6,7 +6,7 @@ import pytest
 import indicial as ix
 from cuda import running
 from cuda.conftest import emulator  # noqa: F401
-from schedule.compiling import numbers
+from schedule.compiling import Built, numbers
 
 A, B = numbers(37, 3), numbers(37, 3, seed=1)
 LEVI_CIVITA = np.cross(np.eye(3)[:, None], np.eye(3))
@@ -66,3 +66,14 @@ def test_both_back_ends_fuse_only_matrix_products_and_tables_of_squares(f, is_fu
     a, b = numbers(2, 32, 16)
     assert ("fmuladd" in ix.explain(f, a, b).source) == is_fused
     assert ("fma(" in running.compiled(f, a, b).source) == is_fused
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_constant_factors_are_merged_only_where_the_bits_stay(dtype):
+    limits = np.finfo(dtype)
+    ends = [limits.smallest_subnormal * k for k in (1, 3, 7)], limits.max / np.array([2, 7, 13])
+    x = np.concatenate([*ends, limits.smallest_normal * numbers(40), numbers(40)]).astype(dtype)
+    pairs = [(3, 4), (-4, 3), (3, 7), (1.3, 4), (4, 0.25), (0.5, 2), (0.5, 0.5), (2, 1.3)]
+    f = lambda x: tuple(x * a * b for a, b in pairs)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(Built(f, x).run(), f(x), strict=True)

@@ -207,6 +207,8 @@ class Code:
             return a if other is a else self.let("negative", [b], dtype)
         if op in ("multiply", "mul0") and _is(known[0], 1):
             return other
+        if op == "multiply" and is_float(dtype) and (once := self._scaled_once(other, known[0])):
+            return once
         if op == "mul0" and np.isfinite(number(known[0])):
             return self.let("multiply", args, dtype)
         if op in ("divide", "div0") and other is a and abs(np.frexp(number(known[0]))[0]) == 0.5:
@@ -220,6 +222,18 @@ class Code:
         if op == "bitwise_and" and dtype == BOOL:
             return other if number(known[0]) else known[0]
         return None
+
+    def _scaled_once(self, x: Scalar, factor: Constant) -> Scalar | None:
+        """(y · a) · b as y · (a · b), if both are whole and one is a power of two. That is exact."""
+        inner = self._made_by(x, "multiply")
+        y, a = sorted(inner.args, key=lambda arg: isinstance(arg, Constant)) if inner else (x, x)
+        if not isinstance(a, Constant):
+            return None
+        sizes = [abs(float(number(c))) for c in (a, factor)]
+        is_whole = all(1 <= size <= 2**16 and size.is_integer() for size in sizes)
+        if not (is_whole and any(int(size).bit_count() == 1 for size in sizes)):
+            return None
+        return self.let("multiply", [y, constant(number(a) * number(factor), x.dtype)], x.dtype)
 
     def _is_per_count(self, x: Scalar) -> bool:
         """Whether it is like the 1 / n of a mean over a run-time length: finite, and not 0."""
@@ -247,9 +261,10 @@ class Code:
             return self.power(self.let("divide", [constant(1, x.dtype), x], x.dtype), -exponent)
         if exponent < 2:
             return x if exponent else constant(1, x.dtype)
-        half = self.power(x, exponent // 2)
-        factors = [self.power(x, exponent - 1), x] if exponent % 2 else [half, half]
-        return self.let("multiply", factors, x.dtype)
+        most = 1 << (exponent - 1).bit_length() - 1  # So the chain of products is the shortest.
+        first = self.power(x, most)
+        rest = first if exponent == 2 * most else self.power(x, exponent - most)
+        return self.let("multiply", [first, rest], x.dtype)
 
     def select(self, conditions: Iterable[Expr], value: Scalar, otherwise: Scalar) -> Scalar:
         for condition in conditions:
