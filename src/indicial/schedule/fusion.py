@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
-from indicial.schedule.loops import Access, Buffer, Check, Item, Store, calls_back, summary
+from indicial.schedule.loops import Access, Buffer, Check, Item, Store, Summary, calls_back, summary
 from indicial.schedule.statements import Slicing, Statement
 from indicial.schedule.target import Target
 
@@ -92,17 +92,13 @@ def _by_buffer(pairs: Iterable[tuple[Buffer, Usage]]) -> dict[Buffer, Usage]:
 _USAGES: WeakKeyDictionary[Statement, dict[int, dict[Buffer, Usage]]] = WeakKeyDictionary()
 
 
-def effects(piece: Piece) -> tuple[set[Buffer], set[Buffer]]:
-    """The buffers that a piece reads, and those that it writes."""
-    if not isinstance(piece, Statement):
-        return set(summary(piece).reads), set(summary(piece).writes)
-    reads = {access.buffer for access in piece.accesses if not isinstance(access, Store)}
-    return reads, {piece.store.buffer} if piece.store else set()
+def effects(piece: Piece) -> Summary:
+    return piece.summary if isinstance(piece, Statement) else summary(piece)
 
 
 def buffers_of(unit: Group | Piece) -> set[Buffer]:
     pieces = unit.axes if isinstance(unit, Group) else [unit]
-    return {buffer for piece in pieces for part in effects(piece) for buffer in part}
+    return set().union(*(part for piece in pieces for part in effects(piece)))
 
 
 class Graph:

@@ -68,7 +68,8 @@ def skip_masked_work(block: Block, target: Target) -> Block:
 
 
 def skip_masked(nest: For, target: Target) -> For:
-    return _Skipper(nest, target.skipped_work).loop(nest)
+    skipper = _Skipper(nest, target.skipped_work)
+    return skipper.loop(nest) if any(skipper.masks.values()) else nest
 
 
 class _Skipper:

@@ -61,10 +61,13 @@ def stride_along(statement: Statement, factor: Scalar, axes: Sequence[int]) -> i
 
 def step_along(statement: Statement, access: Access, axes: Sequence[int]) -> int | None:
     """The step in memory along these axes, taken as one, if it is even and has no guards."""
-    name = fresh_name()
+    if access.guards:
+        return None
+    address, name = access.buffer.address(access.indices), fresh_name()
+    if len(axes) == 1:
+        return address.stride(axes[0])
     values = unflatten(statement, axes, ex.variable(name, statement.count(axes)))
-    address = ex.substitute(access.buffer.address(access.indices), values)
-    return None if access.guards else address.stride(name)
+    return ex.substitute(address, values).stride(name)
 
 
 def stopping_early(statement: Statement) -> tuple[Statement, dict[int, Expr]]:

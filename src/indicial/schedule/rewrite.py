@@ -112,10 +112,9 @@ def sweep(block: Block) -> Block:
     while True:
         reads = (_own_reads(item) for item in block.walk() if type(item) is not Let)
         read = Counter(itertools.chain.from_iterable(reads))
-        swept = _sweep(block, set(), read, set())
-        if swept.length == block.length:
-            return swept
-        block = swept
+        block = _sweep(block, set(), read, set(), stored := set[Buffer]())
+        if all(read[buffer] for buffer in stored):  # Or else one's last load went after its store.
+            return block
 
 
 def _own_reads(item: Item) -> frozenset[Buffer]:
@@ -124,7 +123,10 @@ def _own_reads(item: Item) -> frozenset[Buffer]:
     return frozenset() if blocks(item) else summary(item).reads
 
 
-def _sweep(block: Block, live: set[int], read: Counter[Buffer], local: set[Buffer]) -> Block:
+def _sweep(
+    block: Block, live: set[int], read: Counter[Buffer], local: set[Buffer], stored: set[Buffer]
+) -> Block:
+    """Adds to `stored` each local buffer of which it keeps a store."""
     local.update(block.locals)
     kept: list[Item] = []
     overwritten: dict[Buffer, set[Indices]] = defaultdict(set)
@@ -138,10 +140,12 @@ def _sweep(block: Block, live: set[int], read: Counter[Buffer], local: set[Buffe
             is_unread = item.buffer in local and not read[item.buffer]
             if is_unread or item.indices in overwritten[item.buffer]:
                 continue
+            if item.buffer in local:
+                stored.add(item.buffer)
             if not (item.guards or item.combiner):
                 overwritten[item.buffer].add(item.indices)
         else:
-            item = with_blocks(item, lambda inner: _sweep(inner, live, read, local))
+            item = with_blocks(item, lambda inner: _sweep(inner, live, read, local, stored))
             if isinstance(item, For | When) and not item.body.items:
                 continue
         for buffer in summary(item).reads:
@@ -150,6 +154,6 @@ def _sweep(block: Block, live: set[int], read: Counter[Buffer], local: set[Buffe
         kept.append(item)
     swept = Block(kept[::-1])
     if not block.locals:
-        return swept
+        return block.holding(swept.items)
     touched = swept.summary.reads | swept.summary.writes
     return Block(swept.items, [b for b in dict.fromkeys(block.locals) if b in touched])

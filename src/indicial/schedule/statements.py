@@ -22,6 +22,7 @@ from indicial.schedule.loops import (
     Load,
     Scalar,
     Store,
+    Summary,
     fresh_name,
 )
 from indicial.schedule.names import defines, uses
@@ -83,7 +84,12 @@ class Statement:
     def store(self) -> Store | None:
         return next((item for item in self.accesses if isinstance(item, Store)), None)
 
-    @property
+    @cached_property
+    def summary(self) -> Summary:
+        reads = frozenset(x.buffer for x in self.accesses if x is not self.store)
+        return Summary(reads, frozenset([self.store.buffer] if self.store else ()))
+
+    @cached_property
     def size(self) -> int:
         return math.prod(self.axes.values())
 

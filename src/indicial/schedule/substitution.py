@@ -100,10 +100,12 @@ class Substitution:
                 )
             case For():
                 start, limit = self.expr(item.start), item.limit and self.expr(item.limit)
-                return replace(item, start=start, limit=limit, shared=self._shared(item.shared))
+                shared = self._shared(item.shared)
+                is_same = start is item.start and limit is item.limit and shared == item.shared
+                return item if is_same else replace(item, start=start, limit=limit, shared=shared)
             case Repeat():
-                shared = item.shared and self._shared(item.shared)
-                return replace(item, limit=self.expr(item.limit), shared=shared)
+                meeting = item.shared and self._shared(item.shared)
+                return replace(item, limit=self.expr(item.limit), shared=meeting)
             case When() | Branch():
                 return replace(item, test=self.scalar(item.test))
             case Call():
