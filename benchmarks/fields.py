@@ -18,6 +18,7 @@ from scientific import OURS, THEIRS
 RNG = np.random.default_rng(0)
 SENSORS, READINGS = RNG.normal(size=(6, 12)), RNG.normal(size=(1000, 6))
 DESIGN, TARGETS = RNG.normal(size=(500, 8)), RNG.normal(size=500)
+FIELD = RNG.normal(size=(1000, 1000))
 CURVES = np.cos(np.outer(np.arange(7), np.linspace(0, 1, 2000)))
 
 
@@ -84,7 +85,23 @@ def look_ups(lib):
     return total, CURVES, np.linspace(0, 1, 2000)
 
 
-PROGRAMS = attention, kalman_filter, robust_regression, gaussian_process, look_ups
+def phase_field(lib):
+    """10 Runge-Kutta steps of a periodic 1,000×1,000 stencil"""
+    xp = lib.xp
+
+    def rate(u):
+        return sum(xp.roll(u, by, axis) for by in (1, -1) for axis in (0, 1)) - 3 * u - u**3
+
+    def step(_, u):
+        a = rate(u)
+        b = rate(u + a / 200)
+        c = rate(u + b / 200)
+        return u + (a + 2 * b + 2 * c + rate(u + c / 100)) / 600
+
+    return lambda u: xp.sum(lib.loop(0, 10, step, u) ** 2), FIELD
+
+
+PROGRAMS = attention, kalman_filter, robust_regression, gaussian_process, look_ups, phase_field
 
 
 def measure(program, lib):

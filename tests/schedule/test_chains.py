@@ -40,6 +40,38 @@ def test_the_stages_of_a_step_are_never_stored_whole(machine, shape, steps):
     assert built.scratch_bytes < 3 * u.nbytes  # Whole, they take five arrays or more.
 
 
+def fluxes_in_place(u):
+    u = u.copy()
+    for _ in range(15):
+        flux = np.tanh(u[1:] - u[:-1])
+        limited = np.sin(flux[1:] * flux[:-1])
+        u[2:-2] += (limited[2:] - limited[:-2]) / 10
+    return u
+
+
+def narrow_types(u):
+    rises, level = np.sin(u) > 0, (u * 9).astype(np.int8) * 3
+    return np.where(np.roll(rises, 1, 0) & np.roll(rises, -2, 0), np.roll(level, 8, 0) * level, u)
+
+
+def read_backwards_too(u):
+    first = np.sin(u) * u
+    second = np.cos(first[1:] + first[:-1])
+    return second[1:] * second[:-1] + first[::-1][2:]
+
+
+def along_a_diagonal(u):
+    stage, i = np.exp(u) * u, np.arange(len(u) - 1)
+    return stage[i + 1, i % u.shape[1]] * stage[i, 0]
+
+
+@on_each_machine
+@pytest.mark.parametrize("f", [fluxes_in_place, narrow_types, read_backwards_too, along_a_diagonal])
+def test_what_a_neighbouring_tile_writes_is_never_read(machine, f):
+    u = numbers(211, 20)
+    close(Built(f, u, machine=machine, thresholds=SMALL_TILES, parallel_work=0).run(), f(u))
+
+
 def shifted(x, by, edge):
     if edge == "periodic":
         return np.roll(x, by, 0)

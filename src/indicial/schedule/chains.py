@@ -141,7 +141,8 @@ def _shifts(axes: dict[Statement, int], own: Set[Buffer], *, may_wrap: bool) -> 
     """For the buffers that are written step by step, and read only near the reader's step."""
     shifts: Shifts = {}
     dims: dict[Buffer, int] = {}
-    unfit = {buffer for buffer in own if buffer.length is not None}
+    written = {buffer for statement in axes for buffer in statement.summary.writes}
+    unfit = {buffer for buffer in own if buffer.length is not None or buffer not in written}
     for statement, axis in axes.items():
         for access in (x for x in statement.accesses if x.buffer in own):
             shift, buffer = statement.shift(access, axis), access.buffer

@@ -16,8 +16,9 @@ def run_passes(lowered: Schedule, passes: Mapping[str, Pass], *, check: bool) ->
     main = lowered.main
     if check:
         check_pass("lower", main)
+    calls = any(map(_calls_procedure, main.body.walk()))
     for name, run in passes.items():
-        main = _in_each_procedure(main, run)
+        main = _in_each_procedure(main, run) if calls else replace(main, body=run(main.body))
         if check:
             check_pass(name, main)
     return lowered._replace(main=main)

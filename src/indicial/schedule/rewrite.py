@@ -1,6 +1,5 @@
 """Re-emits loop code through `Code`, which folds it. Unrolls loops, and drops what is dead."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +9,7 @@ from indicial.schedule.loops import (
     Block,
     Branch,
     Buffer,
+    Call,
     Check,
     Constant,
     For,
@@ -20,6 +20,7 @@ from indicial.schedule.loops import (
     Load,
     Register,
     Repeat,
+    Reserve,
     Scalar,
     Store,
     When,
@@ -30,6 +31,8 @@ from indicial.schedule.loops import (
 from indicial.schedule.names import uses
 from indicial.schedule.scalars import Code, number
 from indicial.schedule.substitution import Substitution
+
+_READERS = frozenset((Repeat, Call, Reserve))  # What reads buffers by itself, besides a load.
 
 
 def _never(loop: For) -> bool:
@@ -110,8 +113,8 @@ def rewrite(
 def sweep(block: Block) -> Block:
     """Drops unused values, and stores that nothing reads."""
     while True:
-        reads = (_own_reads(item) for item in block.walk() if type(item) is not Let)
-        read = Counter(itertools.chain.from_iterable(reads))
+        read = Counter([x.buffer for x in block.walk() if type(x) is Load])
+        read.update(b for x in block.walk() if type(x) in _READERS for b in _own_reads(x))
         block = _sweep(block, set(), read, set(), stored := set[Buffer]())
         if all(read[buffer] for buffer in stored):  # Or else one's last load went after its store.
             return block
@@ -120,7 +123,7 @@ def sweep(block: Block) -> Block:
 def _own_reads(item: Item) -> frozenset[Buffer]:
     if isinstance(item, Repeat):
         return frozenset(filter(None, [item.go, *(b for pair in item.swaps for b in pair)]))
-    return frozenset() if blocks(item) else summary(item).reads
+    return summary(item).reads
 
 
 def _sweep(

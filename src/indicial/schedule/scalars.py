@@ -224,7 +224,7 @@ class Code:
         return None
 
     def _scaled_once(self, x: Scalar, factor: Constant) -> Scalar | None:
-        """(y · a) · b as y · (a · b), if both are whole and one is a power of two. That is exact."""
+        """(y · a) · b as y · (a · b), which is exact if both are whole and one is a power of 2."""
         inner = self._made_by(x, "multiply")
         y, a = sorted(inner.args, key=lambda arg: isinstance(arg, Constant)) if inner else (x, x)
         if not isinstance(a, Constant):

@@ -22,9 +22,11 @@ def find_runs(block: Block, longest: int) -> dict[Item, Run]:
     for item in block.items:
         for buffer in touched(item):
             users[buffer].append(item)
-        if isinstance(item, Load | Store) and not item.guards and item.buffer.dtype != BOOL:
-            address = item.buffer.address(item.indices)
-            rows[item.buffer, address.terms].setdefault(address.constant, item)
+    for buffer, items in users.items():
+        for item in items if len(items) > 1 and buffer.dtype != BOOL else ():
+            if isinstance(item, Load | Store) and not item.guards:
+                address = buffer.address(item.indices)
+                rows[buffer, address.terms].setdefault(address.constant, item)
     found: dict[Item, Run] = {}
     for row in rows.values():
         offsets = sorted(row)
