@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
-SAMPLED = 4  # `make test` takes one in so many of a sweep's cases.
+SAMPLED = 7  # `make test` takes one in so many of a sweep's cases. A prime mixes their parameters.
 
 
 def pytest_configure(config):

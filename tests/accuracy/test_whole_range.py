@@ -115,6 +115,7 @@ def faults_at(name, xs, *, compiled=True):
                 yield f"{name} d{list(wanted)} at {np.array(point)}: {found[k]}, not {right}"
 
 
+@pytest.mark.sweep
 # The beta functions are slow to compile, and work in float64 whatever they are given.
 @pytest.mark.sweep
 @pytest.mark.parametrize(

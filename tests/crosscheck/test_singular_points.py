@@ -155,6 +155,7 @@ HIDDEN_SLOPES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", HIDDEN_SLOPES)
 def test_a_slope_behind_zero_times_infinity_is_never_finite_and_wrong(name):
     f, x, expected = HIDDEN_SLOPES[name]

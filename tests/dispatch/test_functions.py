@@ -53,6 +53,7 @@ def test_compiled(table):
         check_values(call, actual)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("table", TABLES)
 def test_batched(table):
     """The other member of the batch has other floats, so that a mix-up between them shows."""

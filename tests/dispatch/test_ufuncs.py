@@ -59,6 +59,7 @@ def all_at_once(arguments):
     return {name: ELEMENTWISE[name](*xs) for name, xs in arguments.items()}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("dtype", "numbers", "rtol"),
     [

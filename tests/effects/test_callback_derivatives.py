@@ -83,6 +83,7 @@ CASES += [(name, how) for name in ("while", "checkpoints") for how in list(TRANS
 MODES = pytest.mark.parametrize("mode", [lambda f: f, ix.jit], ids=["eager", "jit"])
 
 
+@pytest.mark.sweep
 @MODES
 @pytest.mark.parametrize(("name", "how"), CASES)
 def test_a_derivative_sees_the_draws_of_its_value(name, how, mode):

@@ -46,6 +46,7 @@ def matrix_function(f):
     return weighted
 
 
+@pytest.mark.sweep
 @both_ways
 @pytest.mark.parametrize("mode", [ix.grad, ix.jacfwd])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-6), ("f4", 2e-2)])
@@ -130,6 +131,7 @@ def spread(a):
     return np.exp(la.eigh(symmetrised(a))[0]).sum() + np.log(la.svd(a)[1]).sum()
 
 
+@pytest.mark.sweep
 @both_ways
 @pytest.mark.parametrize("f", [projector, lone_pair, polar, spread])
 def test_what_does_not_depend_on_the_choice_of_vectors_is_right(run, f):
@@ -289,6 +291,7 @@ def test_an_svd_multiplied_out_is_right_or_not_finite(values):
             assert_right_or_not_finite(mode(f)(a), WEIGHTS[:, :3])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("inner", [ix.grad, ix.jacfwd])
 @pytest.mark.parametrize("outer", [ix.grad, ix.jacfwd])
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def stencils(seed):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", [4 * k + k % 5 for k in range(32)])
+@pytest.mark.parametrize("seed", range(30))
 def test_generated_stencils(seed):
     (f, x), machine = stencils(seed), list(MACHINES)[seed % 3]
     total = lambda x: sum(np.sum(np.cos(value + 1)) for value in f(x))

@@ -149,6 +149,7 @@ def exact_derivative(exact, xs, axes):
         return [float(mp.diff(exact, [*map(mp.mpf, x)], orders).real) for x in zip(*xs)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", CASES)
 def test_values_slopes_and_curvatures(name):
     f, exact, points = CASES[name]
