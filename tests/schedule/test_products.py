@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import indicial as ix
-from indicial.schedule.loops import Load
+from indicial.schedule.loops import For, Load
 from schedule.compiling import Built, close, numbers, on_each_machine
 
 
@@ -165,3 +165,19 @@ def test_the_slopes_of_a_triangular_product(machine):
     slopes = ix.grad(lambda a, b: np.sum(weights * (np.tril(a) @ b)), (0, 1))
     expected = np.tril(weights @ b.T), np.tril(a).T @ weights
     close(Built(slopes, a, b, machine=machine).run(), expected)
+
+
+def test_a_difference_that_one_product_stores_is_not_kept_for_the_next():
+    x, centres, maps = numbers(400, 32), numbers(40, 32), numbers(40, 32, 32)
+
+    def f(maps, x, centres):
+        scores = np.sum(np.einsum("krc,ikc->ikr", maps, x[:, None] - centres) ** 2, 2)
+        return np.sum(np.log(np.sum(scores, 1)))
+
+    gaps = x[:, None] - centres
+    images = np.einsum("krc,ikc->ikr", maps, gaps)
+    weights = 2 / np.sum(images**2, (1, 2))
+    built = Built(ix.grad(f), maps, x, centres)
+    close(built.run(), np.einsum("i,ikr,ikc->krc", weights, images, gaps))
+    held = [b for loop in built.items(For) for b in loop.body.locals if b.shape[1:] == (40, 32)]
+    assert len(held) == 1  # The images alone.

@@ -18,6 +18,7 @@ from indicial.ir.types import INT64, UNBOUNDED, Type, is_float
 from indicial.primitives.callback import callback
 from indicial.primitives.checks import check
 from indicial.primitives.control import LoopParts, call, cond, is_true, loop
+from indicial.primitives.elementwise import Elementwise
 from indicial.primitives.indexing import empty, iota, length
 from indicial.primitives.pullback import pullback
 from indicial.primitives.reduction import contract, neutral, reduce
@@ -264,6 +265,7 @@ class Lowering(Placement):
             self.insist_on_order(source, node.outputs[0])
         buffer, ordered = self.accumulate(node.outputs[0], "add")
         factors: list[Scalar] = []
+        formulas = {v: self.sources[v] for v in node.inputs if _is_formula(self.sources[v])}
 
         def write(e: Elements, at: Indices) -> None:
             factors[:] = (
@@ -286,6 +288,7 @@ class Lowering(Placement):
             self.pieces += (
                 [marked] if self.is_oversized(buffer) else with_mirror(marked, self.target)
             )
+        self.sources.update(formulas)  # A later reader would keep the copy out of the first cache.
 
     def without_zero_terms(self, node: Node, product: Statement, sizes: Shape) -> Statement:
         """With the bounds of a triangular factor, and after a test that the other is finite."""
@@ -457,6 +460,10 @@ def _doubt_unless_finite(var: Var, e: Elements, at: Indices) -> None:
     x = e.at(var, at)
     is_unfit = any_nan(e.code, [e.code.let("subtract", [x, x], x.dtype)])
     e.code.add(Check(ex.ONE, is_unfit, 0, 0, DOUBT))
+
+
+def _is_formula(source: Source) -> bool:
+    return isinstance(source, Node) and isinstance(source.primitive, Elementwise)
 
 
 def _made_exact(item: Item) -> Item:
