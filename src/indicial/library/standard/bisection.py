@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indicial.frontend.arrays.array import Array, is_traced, wrap
-from indicial.frontend.arrays.conversion import value_of
+from indicial.frontend.arrays.conversion import as_array, value_of
 from indicial.frontend.arrays.promotion import where
 from indicial.index.expr import capacity
 from indicial.index.maps import is_open
@@ -88,6 +88,7 @@ class _Search(NamedTuple):
     def bisected(self, x: Array, first: Any = 0, span: Any = None) -> Array:
         """The place is from `first` to `first + span`, and each step halves that."""
         span = self.table.size if span is None else span
+        span = as_array(span) if is_traced(span) else span  # A length can't be shifted.
 
         def further(found: Any, t: Array | int) -> Array:
             stride = ((span >> t) + 1) >> 1
