@@ -23,24 +23,73 @@ import jax.numpy as jnp
 import numpy as np
 import peer_jax
 import problems
-from run import Failure, check
+from jax.nn import logsumexp
+from run import check
 
-SECONDS, FEWEST_CALLS = 0.5, 3
-BARS = {"nbody*8": 2, "mesh*16": 2, "mlp": 1}  # The least ratio to JAX that is wanted.
-ROWS = [*problems.WORKLOADS, "nbody*8", "mesh*16", "mlp*64"]
+jax.config.update("jax_default_matmul_precision", "highest")
+
+SECONDS, FEWEST_CALLS = 0.3, 3
+LEAST_MEAN, LEAST_RATIO = 2, 0.7  # To JAX, at the sizes that fill a card.
+
+# How many times each input is repeated along each axis. `particle` and `saddle` have no size.
+COPIES = {
+    "gmm": {"x": (32, 1)},
+    "kmeans": {"points": (32, 1)},
+    "lse": {"x": 64},
+    "lstm": dict.fromkeys(["weight", "bias", "extra", "hidden", "cell", "sequence"], 4096),
+    "ode": dict.fromkeys(["x", "y0", "w"], 128),
+    "ba": {"w": 8, "features": (8, 1), "camera_index": 8, "point_index": 8},
+    "heat": dict.fromkeys(["kappa", "u0", "target"], (8, 8)),
+    "softdtw": dict.fromkeys(["x", "y"], (4, 1)),
+    "mlp": {"x": (64, 1), "labels": 64},
+    "cnn": {"x": (32, 1, 1, 1), "labels": 32},
+}
 
 
-def enlarged(name, copies):
-    """The large inputs, with so many copies of the atoms, the mesh or the batch side by side."""
+def filling(name):
+    """Inputs that fill a card, made from the large ones."""
     data = problems.inputs(name, "large")
-    if copies == 1:
-        return data
-    span = np.ptp(data["x"][:, 0]) + 1
-    shifts = {"nbody": {"x": np.array([span, 0, 0])}, "mesh": {"edges": len(data["x"])}}
-    shift = shifts.get(name, {})
-    for key in ("x", "labels") if name == "mlp" else data:
-        data[key] = np.concatenate([data[key] + k * shift.get(key, 0) for k in range(copies)])
-    return data
+    match name:
+        case "llsq":
+            data["n"] *= 256
+        case "lstm":
+            data["sequence"] = data["sequence"][:256]
+        case "det":
+            data["a"] = np.random.default_rng(0).random((11, 11))
+        case "nbody":
+            apart = np.ptp(data["x"]) + 1
+            data["x"] = np.concatenate([data["x"] + [k * apart, 0, 0] for k in range(8)])
+        case "mesh":
+            edges = np.concatenate([data["edges"] + k * len(data["x"]) for k in range(16)])
+            data = {key: np.concatenate([x] * 16) for key, x in data.items()} | {"edges": edges}
+    return data | {key: np.tile(data[key], n) for key, n in COPIES.get(name, {}).items()}
+
+
+@peer_jax.gradient("alpha", "mu", "q", "l")
+def plain_gmm(alpha, mu, q, l, x, gamma, m):
+    k, d = mu.shape
+    columns, rows = np.triu_indices(d, 1)
+    Q = jnp.zeros((k, d, d)).at[:, rows, columns].set(l) + jnp.exp(q)[:, None] * jnp.eye(d)
+    y = jnp.einsum("krc,ic->ikr", Q, x) - jnp.einsum("krc,kc->kr", Q, mu)
+    likelihood = logsumexp(alpha + q.sum(1) - jnp.square(y).sum(2) / 2, 1).sum()
+    return likelihood - len(x) * logsumexp(alpha) + m * q.sum() - gamma**2 / 2 * (Q * Q).sum()
+
+
+@peer_jax.gradient("x")
+def plain_llsq(x, n, spacing):
+    t = jnp.arange(n) * spacing - 1
+    return jnp.square(jnp.sign(t) - jnp.polyval(x[::-1], t, unroll=len(x))).sum() / 2
+
+
+@peer_jax.gradient("w1", "b1", "w2", "b2", "w3", "b3")
+def plain_cnn(w1, b1, w2, b2, w3, b3, x, labels):
+    for w, b in ((w1, b1), (w2, b2)):
+        layout = ("NHWC", "HWIO", "NHWC")
+        g = jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout)
+        x = jax.lax.reduce_window(
+            jax.nn.relu(g + b), -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"
+        )
+    return peer_jax._cross_entropy(x.reshape(len(x), -1) @ w3 + b3, labels)
 
 
 @peer_jax.gradient("x")
@@ -69,15 +118,12 @@ def plain_ba(cameras, points, w, features, camera_index, point_index):
     return jax.vmap(jax.jacrev(error))(unknowns, features), jax.grad(lambda v: (1 - v * v).sum())(w)
 
 
-PLAIN = {"nbody": plain_nbody, "kmeans": plain_kmeans, "ba": plain_ba}
-
-
 def jax_calls(name, data):
     static = {key: x for key, x in data.items() if isinstance(x, int)}
     arrays = {key: jnp.asarray(x) for key, x in data.items() if key not in static}
     if name == "llsq":
         arrays["spacing"] = jnp.asarray(2 / (data["n"] - 1))
-    for version in filter(None, [getattr(peer_jax, name), PLAIN.get(name)]):
+    for version in filter(None, [getattr(peer_jax, name), globals().get(f"plain_{name}")]):
         compiled = jax.jit(partial(version, **static))
         yield lambda compiled=compiled: [x.block_until_ready() for x in compiled(**arrays)]
 
@@ -104,45 +150,36 @@ def seconds(call):
     return statistics.median(times)
 
 
-def measure(row):
+def measure(name, size):
     """JAX's time, and ours."""
-    name, _, copies = row.partition("*")
-    data = enlarged(name, int(copies or 1))
+    data = filling(name) if size == "filling" else problems.inputs(name, size)
     ours, peers = our_call(name, data), list(jax_calls(name, data))
-    times = min(map(seconds, peers)), seconds(ours)
     for peer in peers:
-        check(row, [x.get() for x in ours()], [np.asarray(x) for x in peer()])
-    return times
+        check(name, [x.get() for x in ours()], [np.asarray(x) for x in peer()])
+    return min(map(seconds, peers)), seconds(ours)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}")
-    rows = parser.parse_args().rows or ROWS
-    if unknown := set(rows) - set(ROWS):
-        parser.error(f"there is no row {', '.join(sorted(unknown))}")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="by default, all")
+    parser.add_argument("--size", choices=["filling", *problems.SIZES], default="filling")
+    options = parser.parse_args()
+    names = options.names or problems.WORKLOADS
+    if unknown := set(names) - set(problems.WORKLOADS):
+        parser.error(f"there is no workload {', '.join(sorted(unknown))}")
     if jax.default_backend() != "gpu":
         parser.error("JAX has found no GPU: install its CUDA plugin")
-    jax.config.update("jax_default_matmul_precision", "highest")
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     print(f"{card}, CuPy {cupy.__version__}, JAX {jax.__version__}\n")
-    print("| Workload | JAX (ms) | Indicial (ms) | Ratio | Bar |\n| --- | --: | --: | --: | --- |")
-    passed = True
-    for row in rows:
-        try:
-            theirs, ours = measure(row)
-        except Failure as failure:
-            print(f"| {row} | | | | wrong: {failure} |", flush=True)
-            passed = False
-            continue
-        ratio, bar = theirs / ours, BARS.get(row, 0)
-        verdict = f"{bar}: {'met' if ratio >= bar else 'missed'}" if bar else ""
-        print(
-            f"| {row} | {theirs * 1e3:.3f} | {ours * 1e3:.3f} | {ratio:.2f} | {verdict} |",
-            flush=True,
-        )
-        passed &= ratio >= bar
-    return 0 if passed else 1
+    print("| Workload | JAX (ms) | Indicial (ms) | Ratio |\n| --- | --: | --: | --: |")
+    ratios = []
+    for name in names:
+        theirs, ours = measure(name, options.size)
+        ratios.append(theirs / ours)
+        print(f"| {name} | {theirs * 1e3:.3f} | {ours * 1e3:.3f} | {ratios[-1]:.2f} |", flush=True)
+    mean, worst = statistics.geometric_mean(ratios), min(ratios)
+    print(f"\nGeometric mean {mean:.2f}, median {statistics.median(ratios):.2f}, worst {worst:.2f}")
+    return options.size == "filling" and (mean < LEAST_MEAN or worst < LEAST_RATIO)
 
 
 if __name__ == "__main__":
