@@ -140,6 +140,22 @@ def test_reshapes_follow_numpy_and_undo_each_other():
         assert there.strided(a, maps.c_strides(a)) is not None
 
 
+@given(st.lists(st.integers(2, 6), min_size=2, max_size=6), st.data())
+def test_digits_join_again_however_they_were_split(shape, data):
+    def split(flat, sizes):
+        if len(sizes) == 1:
+            return [flat]
+        cut = data.draw(st.integers(1, len(sizes) - 1))
+        low = math.prod(sizes[cut:])
+        return split(flat // low, sizes[:cut]) + split(flat % low, sizes[cut:])
+
+    flat = ex.variable(0, math.prod(shape))
+    digits = tuple(split(flat, shape))
+    assert digits == maps.unravel(flat, tuple(shape))
+    for k in range(len(shape)):
+        assert maps.ravel(digits[k:], tuple(shape[k:])) == flat % math.prod(shape[k:])
+
+
 def test_a_window_at_an_unknown_start_is_injective():
     start = ex.as_expr(ex.Read(0, (), ex.INT_MIN, ex.INT_MAX))
     assert maps.IndexMap((4,), (maps.axes((4,))[0] * 2 + start,)).is_injective((9,))

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -236,14 +236,27 @@ def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
         constant += part.constant * scale
         for atom, factor in part.terms:
             factors[atom] = factors.get(atom, 0) + factor * scale
-    for atom, factor in factors.items():  # c·(e // c) + e % c  ->  e
-        if isinstance(atom, Apply) and atom.op == "mod" and factor:
-            quotient = atom.a // atom.b.constant
-            wanted = factor * atom.b.constant
-            if quotient.terms and all(factors.get(a) == f * wanted for a, f in quotient.terms):
-                others = Expr(constant, (term for term in factors.items() if term[0] is not atom))
-                return linear([(others, 1), (quotient, -wanted), (atom.a, factor)])
+    for atom, factor in factors.items():
+        if _is_digit(atom) and factor and len(factors) > 1:
+            for upper, joined in _next_digits(atom, factors):
+                wanted = factor * atom.b.constant
+                if upper.terms and all(factors.get(a) == f * wanted for a, f in upper.terms):
+                    others = Expr(constant, (x for x in factors.items() if x[0] is not atom))
+                    return linear([(others, 1), (upper, -wanted), (joined, factor)])
     return Expr(constant, factors.items()) if factors else _constant(constant)
+
+
+def _is_digit(atom: Atom | None) -> TypeGuard[Apply]:
+    return isinstance(atom, Apply) and atom.op == "mod"
+
+
+def _next_digits(digit: Apply, atoms: Iterable[Atom]) -> Iterator[tuple[Expr, Expr]]:
+    """What may stand above the digit e % c in a sum, and what the two then make."""
+    e, c = digit.a, digit.b.constant
+    yield e // c, e
+    for k in {x.b.constant for x in atoms if _is_digit(x) and x is not digit}:
+        if c * k <= INT_MAX:
+            yield e // c % k, e % (c * k)
 
 
 def _plus(a: Expr, b: Expr, sign: int) -> Expr:
@@ -288,6 +301,8 @@ def floor_divide(e: Expr, divisor: int) -> Expr:
         return whole + lo
     if radix := _radix(rest, divisor):
         return whole + radix[1] // (divisor // radix[0])
+    if _is_digit(only := rest.atom) and only.b.constant % divisor == 0:  # As `unravel` has it.
+        return whole + only.a // divisor % (only.b.constant // divisor)
     for atom, factor in rest.terms:  # (a + b // d) // n  ->  (d·a + b) // (d·n)
         if isinstance(atom, Apply) and atom.op == "div" and factor == 1:
             inner = atom.b.constant
@@ -309,7 +324,7 @@ def modulo(e: Expr, divisor: int) -> Expr:
         g, q, r = radix
         return q % (divisor // g) * g + r
     for atom, factor in rest.terms:
-        if isinstance(atom, Apply) and atom.op == "mod" and atom.b.constant % divisor == 0:
+        if _is_digit(atom) and atom.b.constant % divisor == 0:
             unwrapped = linear([(rest, 1), (as_expr(atom), -factor), (atom.a, factor)])
             if not (rest.overflows or unwrapped.overflows):
                 return unwrapped % divisor
