@@ -1,4 +1,4 @@
-"""Rids a nest of loops that aren't worth having: merges some, and unrolls the shortest."""
+"""Fits a nest's loops to its addresses: splits some, merges others, and unrolls the shortest."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ def tidy_nests(block: Block, target: Target) -> Block:
 
 
 def tidied(block: Block, target: Target) -> Block:
-    return rewrite(block.map(_coalesce), unrolls=partial(_is_short, target=target))
+    return rewrite(block.map(_split).map(_coalesce), unrolls=partial(_is_short, target=target))
 
 
 def _is_short(loop: For, target: Target) -> bool:
@@ -34,6 +34,36 @@ def _is_short(loop: For, target: Target) -> bool:
 def unrolled_length(loop: For, most: int) -> int:
     inner = (unrolled_length(x, most) if isinstance(x, For) else 1 for x in loop.body.items)
     return sum(inner) * (loop.size if loop.size <= most else 4)
+
+
+def _split(item: Item) -> Item:
+    """A loop that its addresses take apart, as `x.T.ravel()` does, becomes one for each digit."""
+    if not isinstance(item, For) or item.settled:
+        return item
+    if (size := _lowest_base(item)) is None:
+        return replace(item, body=item.body.map(_split))
+    outer, inner, count = fresh_name(), fresh_name(), item.size // size
+    counter = ex.variable(outer, count) * size + ex.variable(inner, size)
+    body = rewrite(item.body, Substitution({item.name: counter}))
+    steps = replace(item, name=inner, size=size, body=body)
+    return _split(replace(item, name=outer, size=count, body=Block([steps])))
+
+
+def _lowest_base(loop: For) -> int | None:
+    """The least divisor of its size by which an address divides its counter."""
+    accesses = [x for x in loop.body.walk() if isinstance(x, Load | Store)]
+    addresses = (x.buffer.address(x.indices) for x in accesses)
+    divisors = {
+        atom.b.constant
+        for address in addresses
+        if address.stride(loop.name) is None
+        for atom in address.atoms()
+        if isinstance(atom, Apply) and atom.op in ("div", "mod") and atom.a.variable == loop.name
+    }
+    size = min((n for n in divisors if loop.size % n == 0), default=None)
+    if size is None or any(gap.stride(loop.name) for x in accesses for gap in bounds_on(x)):
+        return None  # A bound on the counter as a whole will end the loop early.
+    return size
 
 
 def _coalesce(item: Item) -> Item:
