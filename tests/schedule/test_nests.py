@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import indicial as ix
-from indicial.schedule.loops import Check, For, Let, Load, When
+from indicial.schedule.loops import Check, For, Let, Load, Store, When
 from schedule.compiling import Built, close, numbers, on_each_machine
 
 
@@ -171,3 +171,27 @@ def test_a_clipped_index_needs_no_check_unless_its_sum_may_overflow():
     assert not built.items(Check) and not any(load.guards for load in built.items(Load))
     with pytest.raises(IndexError):
         Built(lambda x, at: x[np.minimum(np.maximum(at, 0) + 1, 49)], x, at).run()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x * x + 1,
+        lambda x: (x - x.mean((0, 2, 3), keepdims=True)) ** 2,
+        lambda x: 2 * x[1:-1, 1:-1, 1:-1].ravel(),
+        lambda x: 2 * x.transpose(0, 2, 1, 3).reshape(6, -1),
+        lambda x: np.kron(x[0, 0], x[1, 1]),
+        lambda x: np.tile(x, 2),
+    ],
+)
+def test_vectors_step_evenly_however_axes_are_merged(f):
+    built = Built(f, x := numbers(6, 5, 12, 20))
+    close(built.run(), f(x))
+    vectors = [loop for loop in built.items(For) if loop.lanes > 1]
+    strides = {
+        item.buffer.address(item.indices).stride(loop.name)
+        for loop in vectors
+        for item in loop.body.walk()
+        if isinstance(item, Load | Store)
+    }
+    assert 1 in strides and strides <= {0, 1}

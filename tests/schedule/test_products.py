@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import indicial as ix
-from indicial.schedule.loops import For, Load
+from indicial.schedule.loops import Call, For, Load
 from schedule.compiling import Built, close, numbers, on_each_machine
 
 
@@ -27,6 +27,29 @@ def test_a_product_equals_numpys(machine, spec, left, right):
         Built(lambda a, b: ix.einsum(spec, a, b), a, b, machine=machine).run(),
         np.einsum(spec, a, b),
     )
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(35))
+def test_a_tensors_axes_may_lie_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    sizes = dict(zip("ijklmnb", [*rng.choice([3, 4, 5], 6), rng.choice([1, 3])]))
+    left, right, result = ("".join(rng.permutation([*x])) for x in ("bijmn", "bklmn", "bijkl"))
+    a, b = (numbers(*map(sizes.get, x)) for x in (left, right))
+
+    def twice(a, b):
+        product = np.einsum(f"{left},{right}->{result}", a, b)
+        return product, np.einsum(f"{result},{right}->{left}", np.sin(product), b) + a
+
+    built = Built(twice, a, b, thresholds={"reordering_uses": 6, "shared_terms": 6})
+    close(built.run(), twice(a, b))
+
+
+def test_a_scattered_factor_is_gathered_once_for_the_shared_loop():
+    x = numbers(8, 8, 8, 8)
+    built = Built(lambda x: np.einsum("ijab,kjcb->ikac", x, x), x)
+    close(built.run(), np.einsum("ijab,kjcb->ikac", x, x))
+    assert built.items(Call)
 
 
 SMALL_CACHES = {

@@ -10,6 +10,7 @@ from indicial.primitives.integers import overflows
 from indicial.schedule.target import AnyTarget, Target
 from indicial.transforms.log import Log
 from indicial.transforms.loops.bulk import simplify_to_bulk
+from indicial.transforms.loops.deferral import with_products_deferred
 from indicial.transforms.pairs import as_real_pairs
 from indicial.transforms.prune import without_rules
 from indicial.transforms.simplify import simplify
@@ -40,6 +41,7 @@ def optimise(region: Region, options: Options, log: Log | None = None) -> Region
         "simplify": lambda program: (
             simplify_to_bulk(program, log, rounds=2) if options.simplify else program
         ),
+        "defer products": with_products_deferred if options.simplify else lambda program: program,
         "spell out overflows": _without_overflows,
     }
     for name, run in passes.items():

@@ -23,3 +23,5 @@ class Tuning(NamedTuple):
     fewest_compressed: float = 1 << 10  # A sparse matrix with fewer entries is fused as a scatter.
     patience: int = 1 << 20  # Steps of a `while` before the lanes that wait for it are rehearsed.
     smallest_product: int = 6  # With fewer rows, columns or terms, a product is a plain loop.
+    deferred_bytes: int = 1 << 16  # A loop adds smaller products to their sum as it makes them.
+    deferred_terms: int = 128  # Of the product that larger ones wait to become.

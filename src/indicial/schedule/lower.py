@@ -28,9 +28,10 @@ from indicial.schedule import statements
 from indicial.schedule.chains import depends_on_neighbours
 from indicial.schedule.demand import Demand, is_procedure
 from indicial.schedule.elements import Elements, Source
+from indicial.schedule.factors import order_result, prepare_factors
 from indicial.schedule.fusion import Piece
 from indicial.schedule.independence import carry_combiners
-from indicial.schedule.layout import memory_order, windowed
+from indicial.schedule.layout import windowed
 from indicial.schedule.loops import (
     Block,
     Branch,
@@ -51,13 +52,7 @@ from indicial.schedule.loops import (
 from indicial.schedule.multiply_adds import with_multiply_add
 from indicial.schedule.nests import Arranger
 from indicial.schedule.placement import Copy, Placement, Swaps
-from indicial.schedule.products import (
-    as_product,
-    is_often_packed,
-    stopping_early,
-    stride_along,
-    with_mirror,
-)
+from indicial.schedule.products import as_product, with_mirror
 from indicial.schedule.scalars import Code, constant, zero
 from indicial.schedule.statements import Statement
 from indicial.schedule.storage import works_in_place
@@ -263,6 +258,7 @@ class Lowering(Placement):
         sizes = contract.sizes((v.shape for v in node.inputs), labels)
         for source in filter(None, map(windowed, node.inputs)):  # A convolution is worth copies.
             self.insist_on_order(source, node.outputs[0])
+        order_result(self, node)
         buffer, ordered = self.accumulate(node.outputs[0], "add")
         factors: list[Scalar] = []
         formulas = {v: self.sources[v] for v in node.inputs if _is_formula(self.sources[v])}
@@ -278,7 +274,7 @@ class Lowering(Placement):
 
         for made in self.make(sizes, write):
             if (marked := as_product(made, factors, keeps_zeros, self.target)).product:
-                self.prepare_factors(node, marked, factors.index(marked.product.left))
+                prepare_factors(self, node, marked, factors.index(marked.product.left))
         for made in self.make(sizes, write):
             marked = as_product(made, factors, keeps_zeros, self.target)
             if marked.product and not keeps_zeros and self.target.skips_triangles:
@@ -301,23 +297,6 @@ class Lowering(Placement):
                 store = replace(store, effective=store.effective + gaps)
                 return replace(product, body=[*product.body[:-1], store])
         return product
-
-    def prepare_factors(self, node: Node, made: Statement, left: int) -> None:
-        """Stores each factor that the product's loops would otherwise read slowly."""
-        made, _ = stopping_early(made)
-        product = made.product
-        assert product is not None
-        if stride_along(made, product.left, product.terms) is None:
-            self.stored(node.inputs[left])
-        right, stride = (
-            node.inputs[1 - left],
-            stride_along(made, product.right, product.columns[-1:]),
-        )
-        if stride is None and memory_order(self.region, right) and not windowed(right):
-            self.stored(right)
-        elif stride not in (1, None) and is_often_packed(made, self.target):
-            own, others = node.params["labels"][1 - left], node.params["labels"][left]
-            self.copied(right, sorted(range(len(own)), key=lambda dim: own[dim] not in others))
 
     def scatter(self, node: Node) -> None:
         (base, updates, *operands), map = node.inputs, node.params["map"]

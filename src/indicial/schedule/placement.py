@@ -56,6 +56,7 @@ class Placement:
         self.locals: list[Buffer] = []
         self.owned = set(filter(None, destinations))
         self.busy_until: dict[Buffer, int] = {}
+        self.orders: dict[Var, Sequence[int]] = {}
         self.position = -1
         self.location: Location | None = None
         self.wanted_in = {v: d for v, d in zip(region.outputs, destinations, strict=True) if d}
@@ -81,7 +82,7 @@ class Placement:
         """Its destination if that is free, or else a new buffer."""
         buffer = self.wanted_in.get(var)
         if buffer is None or self.busy_until.get(buffer, -1) >= self.position:
-            order = buffer.order if buffer else memory_order(self.region, var)
+            order = buffer.order if buffer else self.orders.get(var, memory_order(self.region, var))
             buffer = self.temporary(type_of(var), None if in_c_order else order)
         elif in_c_order and not buffer.is_c_ordered:
             buffer = self.temporary(type_of(var))

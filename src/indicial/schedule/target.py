@@ -37,6 +37,7 @@ class Target:
     # Products.
     smallest_side: int = 6  # With fewer rows, columns or terms, a product is a plain loop.
     reordering_rows: int = 192  # With so many, it would pack its other factor several times.
+    reordering_uses: int = NEVER  # Of each element. See `factors`.
     large_side: int = 192  # Of a product that packs both its factors, each about once.
     mirrors_products: bool = False  # Whether half of a large `a @ a.T` is copied from the other.
     skips_triangles: bool = False  # Whether a product may leave out the zeros of a factor.
@@ -79,6 +80,7 @@ class CpuTarget(Target):
     halos_in_tile: int = 8  # A shorter one computes too much twice. Data in cache need twice this.
 
     # Products.
+    reordering_uses: int = 24
     tile_bytes: int = 256 * KB  # Of the largest temporary in a tile of fused products.
     fewest_tile_rows: int = 48  # Over so many rows, packing the other factor pays off.
     tiles_each: int = 9  # For each thread, so that they still share evenly if the axis ends early.
