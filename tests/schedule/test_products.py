@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import indicial as ix
+from indicial.primitives.reduction import contract
 from indicial.schedule.loops import Call, For, Load
 from schedule.compiling import Built, close, numbers, on_each_machine
 
@@ -50,6 +51,20 @@ def test_a_scattered_factor_is_gathered_once_for_the_shared_loop():
     built = Built(lambda x: np.einsum("ijab,kjcb->ikac", x, x), x)
     close(built.run(), np.einsum("ijab,kjcb->ikac", x, x))
     assert built.items(Call)
+
+
+@pytest.mark.parametrize("qubits", [(0, 1), (7, 3), (9, 4)])
+def test_the_many_axes_of_a_state_are_merged(qubits):
+    gate, state, weights = numbers(2, 2, 2, 2), numbers(*[2] * 10), numbers(*[2] * 10, seed=1)
+
+    def applied(gate, state):
+        return np.moveaxis(np.tensordot(gate, state, ((2, 3), qubits)), (0, 1), qubits)
+
+    slope = ix.grad(lambda gate, state: (applied(gate, state) * weights).sum(), 1)
+    built = Built(lambda *args: (applied(*args), slope(*args)), gate, state)
+    close(built.run(), (applied(gate, state), applied(gate.transpose(2, 3, 0, 1), weights)))
+    products = [node for node in built.compiled.region.walk() if node.primitive is contract]
+    assert products and all(len(node.outputs[0].shape) <= 5 for node in products)
 
 
 SMALL_CACHES = {

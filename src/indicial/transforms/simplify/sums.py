@@ -2,11 +2,12 @@
 
 import functools
 import math
+from itertools import pairwise
 
 from indicial.ir.core import Value, state
 from indicial.ir.types import is_complex, is_float, is_inexact
 from indicial.primitives import elementwise as el
-from indicial.primitives.indexing import broadcast_to
+from indicial.primitives.indexing import broadcast_to, reshape
 from indicial.primitives.reduction import contract, neutral, reduce
 from indicial.transforms.simplify.masks import Masked, Masks
 from indicial.transforms.simplify.site import (
@@ -18,6 +19,8 @@ from indicial.transforms.simplify.site import (
     varying_axes,
     widened_to,
 )
+
+MOST_AXES = 8
 
 
 def reduce_nothing(site: Site) -> Value | None:
@@ -145,6 +148,27 @@ def contract_to_product(site: Site) -> Value | None:
     return (el.mul0 if site.params["keeps_zeros"] else el.multiply)(a, b)
 
 
+def merge_labels(site: Site) -> Value | None:
+    """Σ_k a[k] · b[i, j, k]  ->  Σ_k a[k] · b[ij, k], if there are many axes, as of qubits.
+
+    A deep nest is slow to schedule. A few axes stay apart, to share loops with their neighbours.
+    """
+    labels = site.params["labels"]
+    sizes = list(contract.sizes((x.shape for x in site.args), labels))
+    if sum(size > 1 for size in sizes) <= MOST_AXES:
+        return None
+    joins: dict[int, int] = {}  # The first label of its run.
+    for a, b in (pair for part in labels for pair in pairwise(part)):
+        if b not in joins and all((a, b) in pairwise(x) for x in labels if a in x or b in x):
+            joins[b] = joins.get(a, a)
+            sizes[joins[b]] *= sizes[b]
+    if not joins:
+        return None
+    parts = [[label for label in part if label not in joins] for part in labels]
+    x, y = (reshape(x, tuple(sizes[k] for k in part)) for x, part in zip(site.args, parts))
+    return reshape(contract(x, y, parts, site.params["keeps_zeros"]), site.type.shape)
+
+
 RULES: list[Rule] = [
     reduce_nothing,
     reduce_broadcast,
@@ -152,4 +176,4 @@ RULES: list[Rule] = [
     sum_before_multiplying,
     sum_only_winners,
 ]
-CONTRACT_RULES: list[Rule] = [contract_to_product]
+CONTRACT_RULES: list[Rule] = [contract_to_product, merge_labels]
