@@ -13,6 +13,7 @@ from indicial.schedule.substitution import Substitution
 from indicial.schedule.target import Target
 
 SHORT_LOOP = 4  # Steps. One with no more is unrolled.
+LONG_ROW = 16  # One with so many makes up for any arithmetic that finds where it starts.
 
 
 def tidy_nests(block: Block, target: Target) -> Block:
@@ -50,13 +51,13 @@ def _split(item: Item) -> Item:
 
 
 def _lowest_base(loop: For) -> int | None:
-    """The least divisor of its size by which an address divides its counter."""
+    """The least divisor of its size by which its counter is divided, in an address with no row."""
     accesses = [x for x in loop.body.walk() if isinstance(x, Load | Store)]
-    addresses = (x.buffer.address(x.indices) for x in accesses)
+    rows = [x.name for x in loop.body.walk() if isinstance(x, For) and x.size >= LONG_ROW]
     divisors = {
         atom.b.constant
-        for address in addresses
-        if address.stride(loop.name) is None
+        for address in (x.buffer.address(x.indices) for x in accesses)
+        if address.stride(loop.name) is None and all(address.stride(row) != 1 for row in rows)
         for atom in address.atoms()
         if isinstance(atom, Apply) and atom.op in ("div", "mod") and atom.a.variable == loop.name
     }
