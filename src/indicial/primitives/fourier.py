@@ -114,8 +114,8 @@ class Lines(Fourier):
             tiles = max(tiles, -(-_FEWEST_TILES * lines // (before * after)))
         tiles = 1 << (tiles.bit_length() - 1)  # So that threads get equal shares.
         width = max(-(-lines // tiles), 1)
-        if width > 1:  # The library takes as many lines at a time as fill 16 bytes.
-            width += -width % (16 // real_dtype(dtype).itemsize)
+        if width > 1:  # So many lines at a time fill a vector.
+            width += -width % (32 // real_dtype(dtype).itemsize)
         return Tiling(1, -(-after // width), width) if is_across else Tiling(width, after, 1)
 
 

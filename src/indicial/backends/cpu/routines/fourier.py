@@ -1,9 +1,9 @@
-"""One tile of a batch of Fourier transforms: many lines for the library, or one for a plan."""
+"""One tile of a batch of Fourier transforms: many lines at once, or one by a plan."""
 
 import math
 from typing import Any
 
-from indicial.backends.cpu.routines import pocketfft
+from indicial.backends.cpu.routines.fourier_batches import transform
 from indicial.backends.cpu.routines.fourier_plans import Plan, is_helped
 from indicial.backends.cpu.routines.pocketfft import Lines
 from indicial.backends.cpu.routines.writer import FlatArray, RoutineWriter
@@ -40,6 +40,8 @@ def fourier(
     if tiling.together == after == 1 and is_long(length, 1) and is_helped(kind, length):
         Plan(w, x.dtype, scale).write(kind, source.memory, target.memory, length)
     elif tiling.together > 1:
-        pocketfft.transform(w, kind, source, target, (before - row).at_most(tiling.together), scale)
+        count = (before - row).at_most(tiling.together)
+        transform(w, kind, source, target, count, tiling.together, scale)
     else:
-        pocketfft.transform(w, kind, source, target, (after - column).at_most(tiling.width), scale)
+        count = (after - column).at_most(tiling.width)
+        transform(w, kind, source, target, count, tiling.width, scale)

@@ -1,28 +1,30 @@
 """The Fourier transform of one long line, by a plan that is made when it is compiled.
 
-The library makes its tables again on each call, and runs in vectors only across lines. So a pass or
+Vectors run only across lines, and the library makes its tables again on each call. So a pass or
 two with lasting tables first turns the line into many short ones, or into one of a better length.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
-from operator import add
-
-import numpy as np
 
 from indicial.backends.cpu.routines import fourier_tables as tables
-from indicial.backends.cpu.routines import pocketfft
+from indicial.backends.cpu.routines.butterflies import (
+    RADICES,
+    butterfly,
+    conjugate,
+    mixed,
+    numbers_in_vector,
+    times,
+)
+from indicial.backends.cpu.routines.fourier_batches import transform
 from indicial.backends.cpu.routines.pocketfft import Lines
 from indicial.backends.cpu.routines.writer import FlatArray, Index, RoutineWriter
 from indicial.backends.cpu.values import Value, shuffled
 from indicial.ir.types import DType, NDArray
 from indicial.primitives.fourier import is_long
 
-RADICES = 4, 2, 3, 5
 LARGE_PRIME = 100  # From about here, a convolution is quicker than a factor's own sums.
-RUN_BYTES = 64  # Of the numbers that a pass takes at a time.
 
 
 def is_helped(kind: str, n: int) -> bool:
@@ -47,7 +49,7 @@ class Plan:
 
     def __init__(self, w: RoutineWriter, dtype: DType, scale: float) -> None:
         self.w, self.dtype, self.scale = w, dtype, scale
-        self.run = RUN_BYTES // (2 * dtype.itemsize)
+        self.run = numbers_in_vector(dtype)
 
     def write(self, kind: str, x: FlatArray, y: FlatArray, n: int) -> None:
         if kind == "rfft":
@@ -67,7 +69,7 @@ class Plan:
                 x, apart = self._split(Lines(x, n, 2, apart), count, radix, sign)
                 n, count = n // radix, count * radix
             source, target = Lines(x, n, 2, apart), Lines(y, n, 2 * count, 2)
-            pocketfft.transform(self.w, "fft" if sign < 0 else "ifft", source, target, count, scale)
+            transform(self.w, "fft" if sign < 0 else "ifft", source, target, count, count, scale)
 
     def _split(self, lines: Lines, count: int, radix: int, sign: int) -> tuple[FlatArray, int]:
         """Cooley and Tukey's step. Line k of the new ones has every so many'th frequency from k."""
@@ -77,9 +79,7 @@ class Plan:
         with self.w.range(0, count) as line, self._runs(short) as j:
             old = lines.memory.at(line * lines.apart)
             parts = [self._load(old, j + q * short) for q in range(radix)]
-            for p in range(radix):
-                roots = tables.roots(-sign * p * np.arange(radix), radix)
-                total = reduce(add, map(_times_root, parts, roots))
+            for p, total in enumerate(butterfly(parts, sign)):
                 if p:
                     total = self._times(total, j, sign, tables.twiddles, n, p, short)
                 new[(line + p * count) * apart + j * 2] = total
@@ -116,11 +116,10 @@ class Plan:
     def _mix(self, x: FlatArray, y: FlatArray, half: int, sign: int) -> None:
         """Between the spectra of a real line and of its complex half, from 0 to `half`."""
         backwards = [k + part for k in range(2 * self.run - 2, -1, -2) for part in (0, 1)]
+        twiddles = tables.table(self.w, self.dtype, tables.twiddles, 2 * half, 1, half + 1)
         with self._runs(half + 1) as k:
-            own, other = self._load(x, k), self._load(x, half + 1 - self.run - k)
-            other = _conjugate(shuffled(other, backwards))
-            odd = self._times(own - other, k, sign, tables.twiddles, 2 * half, 1, half + 1)
-            y[k * 2] = own + other + _times_root(odd, 1j * sign)
+            mirrored = shuffled(self._load(x, half + 1 - self.run - k), backwards)
+            y[k * 2] = mixed(self._load(x, k), mirrored, self._load(twiddles, k), sign)
 
     def _odd_to_spectrum(self, x: FlatArray, y: FlatArray, n: int) -> None:
         z = self.w.scratch(self.dtype, n, 2)
@@ -134,7 +133,7 @@ class Plan:
         z = self.w.scratch(self.dtype, n, 2)
         z[0], z[1] = x[0], 0
         with self.w.range(2, n, 2) as k:
-            z[k], z[2 * n - k] = x.load(k, 2), _conjugate(x.load(k, 2))
+            z[k], z[2 * n - k] = x.load(k, 2), conjugate(x.load(k, 2))
         self._complex(z, z, n, 1, self.scale)
         with self.w.range(0, n) as j:
             y[j] = z[j * 2]
@@ -152,18 +151,4 @@ class Plan:
         self, x: Value, start: Value, sign: int, formula: Callable[..., NDArray], *sizes: int
     ) -> Value:
         """Times a run of a table, or if the sign is positive, of its conjugate."""
-        factors = self._load(tables.table(self.w, self.dtype, formula, *sizes), start)
-        re, im = (shuffled(factors, [k & ~1 | part for k in range(x.lanes)]) for part in (0, 1))
-        return x * re + _times_root(x, -1j * sign) * im
-
-
-def _conjugate(x: Value) -> Value:
-    return shuffled(x, [k + k % 2 * x.lanes for k in range(x.lanes)], -x)
-
-
-def _times_root(x: Value, root: complex) -> Value:
-    """A part of it that is 0 costs nothing."""
-    terms = [x * root.real] if root.real else []
-    if root.imag:
-        terms.append(shuffled(_conjugate(x), [k ^ 1 for k in range(x.lanes)]) * root.imag)
-    return reduce(add, terms)
+        return times(x, self._load(tables.table(self.w, self.dtype, formula, *sizes), start), sign)
