@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import indicial as ix
 from cpu.elementwise_harness import (
     all_combinations,
     assert_same_bits,
@@ -174,3 +175,21 @@ def test_other_targets_need_no_compiler_runtime(triple, cpu):
     assembly = machine.emit_assembly(parse_and_inline(module, machine))
     assert "__trunc" not in assembly
     assert "__extend" not in assembly
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_remainders_are_exact_beside_every_multiple(dtype):
+    rng, info, count = np.random.default_rng(0), np.finfo(dtype), 200_000
+    with np.errstate(all="ignore"):
+        powers = rng.integers(info.minexp - info.nmant, info.maxexp, count)
+        b = np.ldexp(rng.uniform(-2, 2, count), powers).astype(dtype)
+        multiples = np.floor(2 ** np.sort(rng.uniform(-1, 29, count)))  # A vector's are alike.
+        a = (b * (multiples + (rng.random(count) < 0.3) * rng.random(count))).astype(dtype)
+        a = np.nextafter(a, a * rng.choice([0, 1, 2], count).astype(dtype))
+
+        def all_three(a, b):
+            return np.fmod(a, b), -a % b, a // b
+
+        for ours, numpys in zip(ix.jit(all_three)(a, b), all_three(a, b), strict=True):
+            np.testing.assert_array_equal(ours, numpys, strict=True)
+            assert (np.signbit(ours) == np.signbit(numpys))[~np.isnan(numpys)].all()

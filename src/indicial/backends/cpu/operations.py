@@ -11,7 +11,7 @@ import numpy as np
 from indicial.backends.cpu import maths
 from indicial.backends.cpu.assembly import Function, Operand, constant
 from indicial.backends.cpu.casts import cast
-from indicial.backends.cpu.maths.libm import call_libm
+from indicial.backends.cpu.maths.remainder import fmod
 from indicial.backends.cpu.maths.special import call_scipy
 from indicial.backends.cpu.values import BOOL, Value, any_lane, call_routine, fma, select
 from indicial.primitives.elementwise import ELEMENTWISE
@@ -150,13 +150,13 @@ def _float_sign(x: Value) -> Value:
 
 
 def _float_remainder(a: Value, b: Value) -> Value:
-    rest = call_libm("fmod", a, b)
+    rest = fmod(a, b)
     return select(_rounded_up(rest, b), rest + b, rest).intrinsic("copysign", b)
 
 
 def _float_floor_divide(a: Value, b: Value) -> Value:
     """Goes through the exact remainder, because `floor(a / b)` is one too high for `1 // 0.1`."""
-    rest, ratio = call_libm("fmod", a, b), a / b
+    rest, ratio = fmod(a, b), a / b
     nearly_whole = (a - rest) / b
     nearly_whole = select(_rounded_up(rest, b), nearly_whole - 1, nearly_whole)
     whole = nearly_whole.intrinsic("floor")
@@ -270,7 +270,7 @@ _FLOAT: dict[str, Rule] = {
     "minimum": _float_minimum,
     "floor_divide": _float_floor_divide,
     "remainder": _float_remainder,
-    "fmod": partial(call_libm, "fmod"),
+    "fmod": fmod,
     "nextafter": _nextafter,
     "exponent": _exponent,
     "ldexp": _ldexp,
