@@ -38,7 +38,7 @@ def test_every_kind_is_as_accurate_as_the_library(n, dtype):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("n", [120, 2, 3, 4, 5, 6, 50, 81, 512, 8192])
+@pytest.mark.parametrize("n", [120, 2, 3, 4, 5, 6, 14, 50, 77, 81, 512, 8192])
 @pytest.mark.parametrize(("before", "after"), [(19, 1), (3, 1), (2, 11), (9, 2)])
 @pytest.mark.parametrize("dtype", ["complex128", "complex64"])
 def test_so_is_a_batch_along_any_axis(n, before, after, dtype):

@@ -195,3 +195,23 @@ def test_vectors_step_evenly_however_axes_are_merged(f):
         if isinstance(item, Load | Store)
     }
     assert 1 in strides and strides <= {0, 1}
+
+
+@on_each_machine
+@pytest.mark.parametrize(
+    ("f", "shape"),
+    [
+        (lambda x: x + x.T, (48, 48)),
+        (lambda x: np.sum(x * np.sin(x.T)), (40, 40)),
+        (lambda x: x.transpose(0, 2, 3, 1).reshape(-1, 24) * 2, (5, 24, 5, 7)),
+    ],
+)
+def test_a_large_array_is_crossed_a_line_at_a_time(machine, f, shape):
+    x = numbers(*shape)
+    small, large = (
+        Built(f, x, machine=machine, thresholds={"cached_bytes": limit, "first_cache_bytes": 512})
+        for limit in (x.nbytes, x.nbytes - 1)
+    )
+    close(large.run(), np.asarray(f(x)))
+    assert [loop.size for loop in large.items(For)] != [loop.size for loop in small.items(For)]
+    assert any(8 * loop.size in shape for loop in large.items(For))

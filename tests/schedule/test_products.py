@@ -19,6 +19,8 @@ from schedule.compiling import Built, close, numbers, on_each_machine
         ("ik,jk->ij", (301, 19), (70, 19)),
         ("ki,kj->ji", (700, 9), (700, 130)),
         ("bik,bkj->ibj", (3, 50, 10), (3, 10, 10)),
+        ("ikb,kjb->ijb", (7, 9, 35), (9, 8, 35)),
+        ("ikb,kjb->ijb", (25, 26, 33), (26, 27, 33)),
         ("iakl,lkbj->iajb", (5, 3, 4, 7), (7, 4, 2, 9)),
     ],
 )

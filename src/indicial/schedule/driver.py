@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from indicial.ir.core import Region
+from indicial.schedule.crossing import cross_in_strips
 from indicial.schedule.interleaving import interleave_steps
 from indicial.schedule.lanes import choose_lanes
 from indicial.schedule.lower import Schedule, lower
@@ -35,6 +36,7 @@ def schedule(
     passes: dict[str, Pass] = {
         "assume limits": assume_limits,
         "tidy nests": partial(tidy_nests, target=target),
+        "cross in strips": partial(cross_in_strips, target=target),
         "running powers": partial(running_powers, target=target),
         "choose lanes": partial(choose_lanes, target=target),
         "narrow loops": partial(narrow_loops, target=target),

@@ -42,6 +42,7 @@ from indicial.schedule.tidying import tidy_nests, unrolled_length
 from indicial.schedule.tiles import CpuArranger
 
 LOOP_COST = 2
+FAR_BYTES = 512  # Between lanes. Hardware doesn't fetch ahead over such strides.
 
 
 def choose_lanes(block: Block, target: CpuTarget) -> Block:
@@ -149,7 +150,7 @@ class _Planner:
         def misses(access: Access, stride: int) -> bool:
             """Whether each lane takes a line of a large buffer that no inner loop goes on with."""
             buffer, address = access.buffer, access.buffer.address(access.indices)
-            is_far = abs(stride) * buffer.dtype.itemsize >= 512
+            is_far = abs(stride) * buffer.dtype.itemsize >= FAR_BYTES
             is_large = buffer.nbytes > target.cached_bytes
             goes_on = any(address.stride(name) in (1, -1) for name in inside)
             return is_far and is_large and not (goes_on and isinstance(access, Load))

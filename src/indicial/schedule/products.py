@@ -41,6 +41,8 @@ def as_product(
     terms = role(k for k in statement.axes if k not in kept)
     if min(map(statement.count, (sides[0][0], sides[1][0], terms))) < target.smallest_side:
         return statement
+    if kept[-1] in a & b and statement.axes[kept[-1]] >= target.contiguous_batch:
+        return statement
     (rows, left), (columns, right) = sorted(sides, key=lambda side: kept.index(side[0][-1]))
     return replace(statement, product=Product(rows, columns, terms, left, right, keeps_zeros))
 

@@ -37,7 +37,8 @@ class Target:
     # Products.
     smallest_side: int = 6  # With fewer rows, columns or terms, a product is a plain loop.
     reordering_rows: int = 192  # With so many, it would pack its other factor several times.
-    reordering_uses: int = NEVER  # Of each element. See `factors`.
+    reordering_uses: int = NEVER  # Of each element, for a copy in a better order to pay.
+    contiguous_batch: int = NEVER  # With one so long, a plain loop runs in vectors along it.
     large_side: int = 192  # Of a product that packs both its factors, each about once.
     mirrors_products: bool = False  # Whether half of a large `a @ a.T` is copied from the other.
     skips_triangles: bool = False  # Whether a product may leave out the zeros of a factor.
@@ -81,6 +82,7 @@ class CpuTarget(Target):
 
     # Products.
     reordering_uses: int = 24
+    contiguous_batch: int = 32
     tile_bytes: int = 256 * KB  # Of the largest temporary in a tile of fused products.
     fewest_tile_rows: int = 48  # Over so many rows, packing the other factor pays off.
     tiles_each: int = 9  # For each thread, so that they still share evenly if the axis ends early.

@@ -11,7 +11,7 @@ from indicial.backends.cpu.routines.fourier_tables import roots
 from indicial.backends.cpu.values import Value, fma, shuffled
 from indicial.ir.types import DType
 
-RADICES = 4, 2, 3, 5
+RADICES = 4, 2, 3, 5, 7, 11
 VECTOR_BYTES = 64
 
 
