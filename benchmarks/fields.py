@@ -101,7 +101,66 @@ def phase_field(lib):
     return lambda u: xp.sum(lib.loop(0, 10, step, u) ** 2), FIELD
 
 
-PROGRAMS = attention, kalman_filter, robust_regression, gaussian_process, look_ups, phase_field
+def _draws(*shapes, dtype=np.float32):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, dtype) for shape in shapes]
+
+
+def batch_norm(lib):
+    """Batch normalisation of 64×32×28×28"""
+    xp, axes = lib.xp, (0, 2, 3)
+
+    def activity(x, gain):
+        y = (x - x.mean(axes, keepdims=True)) / xp.sqrt(x.var(axes, keepdims=True) + 1e-5)
+        return xp.sum(xp.maximum(y * gain[:, None, None], 0) ** 3)
+
+    return activity, *_draws((64, 32, 28, 28), 32)
+
+
+def fourier_layer(lib):
+    """A Fourier neural operator's layer on 8×32×64×64"""
+    xp, fft = lib.xp, lib.xp.fft
+
+    def activity(weights, x):
+        re, im, local = weights
+        modes = xp.einsum("bixy,ioxy->boxy", fft.rfft2(x)[..., :12, :12], re + 1j * im)
+        return xp.tanh(
+            (fft.irfft2(modes, (64, 64)) + xp.einsum("bixy,io->boxy", x, local)) / 9
+        ).sum()
+
+    return activity, _draws(*[(32, 32, 12, 12)] * 2, (32, 32)), *_draws((8, 32, 64, 64))
+
+
+def recurrent_layer(lib):
+    """1,000 steps of a recurrent layer of width 256"""
+    xp = lib.xp
+
+    def last_state(weights, xs):
+        step = lambda t, h: xp.tanh(weights @ h / 12 + xs[t])
+        return lib.loop(0, len(xs), step, xs[0]).sum()
+
+    return last_state, *_draws((256, 256), (1000, 256), dtype=np.float64)
+
+
+def circuit(lib):
+    """28 rotations of a state of 14 qubits"""
+    xp, qubits = lib.xp, 14
+
+    def energy(angles):
+        state = xp.zeros((2,) * qubits, complex) + np.eye(1, 2**qubits).reshape((2,) * qubits)
+        for k in range(len(angles)):
+            cos, sin = xp.cos(angles[k]), -1j * xp.sin(angles[k])
+            turned = xp.tensordot(xp.array([[cos, sin], [sin, cos]]), state, (1, k % qubits))
+            state = xp.moveaxis(turned, 0, k % qubits)
+        return xp.abs(state.ravel()) ** 2 @ np.linspace(0, 1, 2**qubits) ** 2
+
+    return energy, *_draws(28, dtype=np.float64)
+
+
+PROGRAMS = (
+    *(attention, kalman_filter, robust_regression, gaussian_process, look_ups, phase_field),
+    *(batch_norm, fourier_layer, recurrent_layer, circuit),
+)
 
 
 def measure(program, lib):

@@ -25,6 +25,7 @@ PRODUCTS = [
     ("ik,kj->ij", np.float64, {"i": 200, "j": 200, "k": 200}),
     ("ik,kj->ij", np.float64, {"i": 1000, "j": 1100, "k": 1200}),
     ("ki,kj->ij", np.float64, {"i": 1024, "j": 1024, "k": 1024}),
+    ("ijab,kjcb->iakc", np.float64, dict.fromkeys("ijkabc", 25)),
 ]
 
 
@@ -58,6 +59,8 @@ def product_row(spec, dtype, sizes, peak):
     a, b = (rng.random([sizes[axis] for axis in axes], dtype) for axes in operands)
 
     def multiply(a, b):
+        if a.ndim > 3:
+            return np.einsum(spec, a, b, optimize=True)
         return (a.mT if operands[0][-1] == "i" else a) @ (b.mT if operands[1][-1] == "k" else b)
 
     compiled = ix.jit(multiply)
