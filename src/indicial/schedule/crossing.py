@@ -54,9 +54,8 @@ def _strip_width(chain: list[For], target: CpuTarget) -> int:
         # To avoid a far store, `lanes` runs the outer loop in vectors, which does as well.
         is_left = isinstance(access, Store) and jump >= FAR_BYTES
         if address.stride(outer.name) in (1, -1) and jump >= LINE_BYTES and not is_left:
-            return next(
-                (n for n in (16, 8) if n * itemsize <= LINE_BYTES and outer.size % n == 0), 0
-            )
+            widths = (n for n in (16, 8) if n * itemsize <= LINE_BYTES and outer.size % n == 0)
+            return next(widths, 0)
     return 0
 
 

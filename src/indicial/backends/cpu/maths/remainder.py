@@ -15,7 +15,7 @@ def fmod(a: Value, b: Value) -> Value:
         return cast(fmod(cast(a, FLOAT64), cast(b, FLOAT64)), a.dtype)
     x, y = abs(a), abs(b)
     quotient = (x / y).intrinsic("trunc")  # Rounding may make it one too high.
-    high = (y.to_bits() >> QUOTIENT_BITS + 1 << QUOTIENT_BITS + 1).to_float()
+    high = (y.to_bits() >> (QUOTIENT_BITS + 1) << (QUOTIENT_BITS + 1)).to_float()
     rest = (x - quotient * high) - quotient * (y - high)
     usual = select(rest < 0, rest + y, rest).intrinsic("copysign", a)
     is_unusual = ~((quotient < 2.0**QUOTIENT_BITS) & (x + y < math.inf))

@@ -46,15 +46,10 @@ def transform(
 
         def where(lines: Lines) -> tuple[Any, ...]:
             step, length = (2, n) if lines is real else (lines.along, lines.length)
-            return (
-                lines.memory.at(first * lines.apart),
-                count - 1 - first,
-                lines.apart,
-                step,
-                length,
-            )
+            start = lines.memory.at(first * lines.apart)
+            return step, length, start, lines.apart, count - 1 - first
 
-        _call(w, _gather, x, *where(source), flip)
+        _call(w, _gather, x, flip, *where(source))
         if kind == "irfft":
             for end in (0, n):  # Their imaginary parts don't count.
                 picks = [k + k % 2 * x.lanes for k in range(x.lanes)]
@@ -70,7 +65,7 @@ def transform(
             x[n] = x[0]
             _call(w, _mix, x, y, roots, n)
             x, y = y, x
-        _call(w, _scatter, x, *where(target), scale, flip * scale)
+        _call(w, _scatter, x, scale, flip * scale, *where(target))
 
 
 def _radices(n: int) -> list[int]:
@@ -111,7 +106,7 @@ def _call(w: RoutineWriter, write: Callable[..., None], *args: Any, **variant: A
     w.code.call("void", module.require(name, function), arguments)
 
 
-def _each_line(first: FlatArray, last: Value, apart: Value) -> list[FlatArray]:
+def _each_line(first: FlatArray, apart: Value, last: Value) -> list[FlatArray]:
     """Spare lanes repeat the last line."""
     return [first.at(last.at_most(k) * apart) for k in range(numbers_in_vector(first.dtype))]
 
@@ -121,16 +116,9 @@ def _by_part(x: FlatArray, re: Value, im: Value) -> Value:
 
 
 def _gather(
-    w: RoutineWriter,
-    x: FlatArray,
-    first: FlatArray,
-    last: Value,
-    apart: Value,
-    step: Value,
-    length: Value,
-    flip: Value,
+    w: RoutineWriter, x: FlatArray, flip: Value, step: Value, length: Value, *where: Any
 ) -> None:
-    lines, factors = _each_line(first, last, apart), _by_part(x, flip.like(1), flip)
+    lines, factors = _each_line(*where), _by_part(x, flip.like(1), flip)
     with w.range(0, length) as j:
         at = j * step
         parts = [line.load(at, 2) for line in lines]
@@ -140,16 +128,9 @@ def _gather(
 
 
 def _scatter(
-    w: RoutineWriter,
-    x: FlatArray,
-    first: FlatArray,
-    last: Value,
-    apart: Value,
-    step: Value,
-    length: Value,
-    *scales: Value,
+    w: RoutineWriter, x: FlatArray, re: Value, im: Value, step: Value, length: Value, *where: Any
 ) -> None:
-    lines, factors = _each_line(first, last, apart), _by_part(x, *scales)
+    lines, factors = _each_line(*where), _by_part(x, re, im)
     with w.range(0, length) as j:
         at, numbers = j * step, x[j] * factors
         for k, line in enumerate(lines):
