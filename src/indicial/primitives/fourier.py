@@ -14,7 +14,7 @@ import numpy as np
 from indicial.index import expr as ex
 from indicial.index import maps
 from indicial.ir.core import Value, bind
-from indicial.ir.types import BOOL, COMPLEXES, NDArray, Type, complex_dtype, real_dtype
+from indicial.ir.types import BOOL, COMPLEXES, DType, NDArray, Type, complex_dtype, real_dtype
 from indicial.primitives import elementwise as el
 from indicial.primitives import indexing
 from indicial.primitives.composite import Composite
@@ -27,6 +27,12 @@ _ADJOINTS: dict[Kind, Kind] = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "i
 _TILE_LINES, _TILE_ELEMENTS = 16, 1 << 12
 _FEWEST_TILES = 4  # For the threads, if there are enough elements.
 _SHORT_LINE = 128
+_VECTOR_BYTES = 64
+
+
+def numbers_in_vector(dtype: DType) -> int:
+    """Complex ones of that precision. A batch is transformed so many lines at a time."""
+    return _VECTOR_BYTES // complex_dtype(dtype).itemsize
 
 
 def is_long(length: int, lines: int) -> bool:
@@ -114,8 +120,8 @@ class Lines(Fourier):
             tiles = max(tiles, -(-_FEWEST_TILES * lines // (before * after)))
         tiles = 1 << (tiles.bit_length() - 1)  # So that threads get equal shares.
         width = max(-(-lines // tiles), 1)
-        if width > 1:  # So many lines at a time fill a vector.
-            width += -width % (32 // real_dtype(dtype).itemsize)
+        if width > 1:
+            width += -width % numbers_in_vector(dtype)
         return Tiling(1, -(-after // width), width) if is_across else Tiling(width, after, 1)
 
 

@@ -8,15 +8,11 @@ for i in range(n):                      for strip in range(n // 16):
 from dataclasses import replace
 from math import prod
 
-from indicial.index import expr as ex
 from indicial.schedule.lanes import FAR_BYTES
-from indicial.schedule.loops import Block, For, Item, Load, Store, fresh_name, map_nests
+from indicial.schedule.loops import Block, For, Item, Load, Store, map_nests
 from indicial.schedule.ranges import bounds_on
-from indicial.schedule.rewrite import rewrite
-from indicial.schedule.substitution import Substitution
-from indicial.schedule.target import CpuTarget
-
-LINE_BYTES = 64
+from indicial.schedule.target import LINE_BYTES, CpuTarget
+from indicial.schedule.tidying import in_strips
 
 
 def cross_in_strips(block: Block, target: CpuTarget) -> Block:
@@ -25,7 +21,7 @@ def cross_in_strips(block: Block, target: CpuTarget) -> Block:
             return item
         chain = _perfect_nest(item)
         if width := _strip_width(chain, target):
-            return _in_strips(chain, width)
+            return in_strips(chain, width)
         return replace(item, body=item.body.map(visit))
 
     return map_nests(block, lambda nest: Block([visit(nest)]))
@@ -57,14 +53,3 @@ def _strip_width(chain: list[For], target: CpuTarget) -> int:
             widths = (n for n in (16, 8) if n * itemsize <= LINE_BYTES and outer.size % n == 0)
             return next(widths, 0)
     return 0
-
-
-def _in_strips(chain: list[For], width: int) -> For:
-    (outer, *inside), strip, step = chain, fresh_name(), fresh_name()
-    count = outer.size // width
-    counter = ex.variable(strip, count) * width + ex.variable(step, width)
-    body = rewrite(inside[-1].body, Substitution({outer.name: counter}))
-    nest = replace(outer, name=step, size=width, body=body)
-    for loop in reversed([replace(outer, name=strip, size=count), *inside]):
-        nest = replace(loop, body=Block([nest]))
-    return nest

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 from indicial.ir.core import Node, Var
+from indicial.primitives.reduction import contract
 from indicial.schedule.layout import memory_order, windowed
 from indicial.schedule.loops import Buffer
 from indicial.schedule.placement import Placement
@@ -40,8 +41,8 @@ def prepare_factors(values: Placement, node: Node, made: Statement, left: int) -
     made, _ = stopping_early(made)
     product, x = made.product, node.inputs[left]
     assert product is not None
-    sizes = dict(zip(labels[0] + labels[1], node.inputs[0].shape + node.inputs[1].shape))
-    label_of = dict(zip(axes, sorted(k for k, n in sizes.items() if n > 1), strict=True))
+    sizes = contract.sizes((v.shape for v in node.inputs), labels)
+    label_of = dict(zip(axes, (k for k, n in enumerate(sizes) if n > 1), strict=True))
     rows, terms = ([labels[left].index(label_of[a]) for a in role] for role in product[:3:2])
     source = values.sources[x]
     order = source.order if isinstance(source, Buffer) else _usual_order(values, x)

@@ -37,7 +37,7 @@ from indicial.schedule.rewrite import rewrite
 from indicial.schedule.scalars import constant
 from indicial.schedule.statements import Statement
 from indicial.schedule.substitution import Move, Substitution
-from indicial.schedule.target import CpuTarget
+from indicial.schedule.target import LINE_BYTES, CpuTarget
 from indicial.schedule.tidying import tidy_nests, unrolled_length
 from indicial.schedule.tiles import CpuArranger
 
@@ -213,7 +213,8 @@ class _Planner:
     def _repacked(self, buffer: Buffer, dim: int) -> Buffer:
         if (buffer, dim) not in self.copies:
             order = [*(d for d in buffer.order if d != dim), dim]
-            line = 64 // buffer.dtype.itemsize  # Rows an odd number of lines apart share no set.
+            # Rows an odd number of lines apart share no set.
+            line = LINE_BYTES // buffer.dtype.itemsize
             padding = (line - buffer.shape[dim]) % (2 * line) if buffer.shape[dim] > 64 else 0
             new = self.copies[buffer, dim] = Buffer(buffer.type, order, padding)
             if combiner := self.nest.shared.get(buffer):

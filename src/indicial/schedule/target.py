@@ -9,6 +9,7 @@ from typing import TypeVar
 
 KB, MB = 1 << 10, 1 << 20
 NEVER = 1 << 62  # As a threshold.
+LINE_BYTES = 64  # Of a cache.
 
 
 @dataclass(frozen=True, kw_only=True)

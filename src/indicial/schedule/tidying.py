@@ -1,5 +1,6 @@
 """Fits a nest's loops to its addresses: splits some, merges others, and unrolls the shortest."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -43,17 +44,26 @@ def _split(item: Item) -> Item:
         return item
     if (size := _lowest_base(item)) is None:
         return replace(item, body=item.body.map(_split))
-    outer, inner, count = fresh_name(), fresh_name(), item.size // size
-    counter = ex.variable(outer, count) * size + ex.variable(inner, size)
-    body = rewrite(item.body, Substitution({item.name: counter}))
-    steps = replace(item, name=inner, size=size, body=body)
-    return _split(replace(item, name=outer, size=count, body=Block([steps])))
+    return _split(in_strips([item], size))
+
+
+def in_strips(nest: Sequence[For], width: int) -> For:
+    """Of loops that each hold only the next. A strip of the first one's steps goes innermost."""
+    (outer, *inside), strip, step = nest, fresh_name(), fresh_name()
+    count = outer.size // width
+    counter = ex.variable(strip, count) * width + ex.variable(step, width)
+    body = rewrite(nest[-1].body, Substitution({outer.name: counter}))
+    made = replace(outer, name=step, size=width, body=body)
+    for loop in reversed([replace(outer, name=strip, size=count), *inside]):
+        made = replace(loop, body=Block([made]))
+    return made
 
 
 def _lowest_base(loop: For) -> int | None:
     """The least divisor of its size by which its counter is divided, in an address with no row."""
-    accesses = [x for x in loop.body.walk() if isinstance(x, Load | Store)]
-    rows = [x.name for x in loop.body.walk() if isinstance(x, For) and x.size >= LONG_ROW]
+    items = list(loop.body.walk())
+    accesses = [x for x in items if isinstance(x, Load | Store)]
+    rows = [x.name for x in items if isinstance(x, For) and x.size >= LONG_ROW]
     divisors = {
         atom.b.constant
         for address in (x.buffer.address(x.indices) for x in accesses)

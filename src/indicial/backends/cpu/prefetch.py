@@ -6,9 +6,7 @@ a processor follows by itself.
 
 from indicial.backends.cpu.memory import Memory
 from indicial.schedule.loops import Access
-from indicial.schedule.target import CpuTarget
-
-LINE_BYTES = 64
+from indicial.schedule.target import LINE_BYTES, CpuTarget
 
 
 def fetch_ahead(memory: Memory, access: Access, step: int, target: CpuTarget) -> None:

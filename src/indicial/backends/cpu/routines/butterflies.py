@@ -9,15 +9,8 @@ import numpy as np
 
 from indicial.backends.cpu.routines.fourier_tables import roots
 from indicial.backends.cpu.values import Value, fma, shuffled
-from indicial.ir.types import DType
 
 RADICES = 4, 2, 3, 5, 7, 11
-VECTOR_BYTES = 64
-
-
-def numbers_in_vector(dtype: DType) -> int:
-    """Given the dtype of a part."""
-    return VECTOR_BYTES // (2 * dtype.itemsize)
 
 
 def conjugate(x: Value) -> Value:

@@ -12,16 +12,11 @@ from typing import Any
 from indicial.backends.cpu.assembly import Function, Operand, constant
 from indicial.backends.cpu.routines import fourier_tables as tables
 from indicial.backends.cpu.routines import pocketfft
-from indicial.backends.cpu.routines.butterflies import (
-    RADICES,
-    butterfly,
-    mixed,
-    numbers_in_vector,
-    times,
-)
+from indicial.backends.cpu.routines.butterflies import RADICES, butterfly, mixed, times
 from indicial.backends.cpu.routines.pocketfft import Lines
 from indicial.backends.cpu.routines.writer import FlatArray, Index, RoutineWriter
 from indicial.backends.cpu.values import INT64, Value, shuffled, splat
+from indicial.primitives.fourier import numbers_in_vector
 
 LONGEST = 4096  # Numbers. Two copies of a vector of such lines fill a second cache.
 FEWEST_LINES = 3

@@ -9,20 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from indicial.backends.cpu.routines import fourier_tables as tables
-from indicial.backends.cpu.routines.butterflies import (
-    RADICES,
-    butterfly,
-    conjugate,
-    mixed,
-    numbers_in_vector,
-    times,
-)
+from indicial.backends.cpu.routines.butterflies import RADICES, butterfly, conjugate, mixed, times
 from indicial.backends.cpu.routines.fourier_batches import transform
 from indicial.backends.cpu.routines.pocketfft import Lines
 from indicial.backends.cpu.routines.writer import FlatArray, Index, RoutineWriter
 from indicial.backends.cpu.values import Value, shuffled
 from indicial.ir.types import DType, NDArray
-from indicial.primitives.fourier import is_long
+from indicial.primitives.fourier import is_long, numbers_in_vector
 
 LARGE_PRIME = 100  # From about here, a convolution is quicker than a factor's own sums.
 
