@@ -23,6 +23,7 @@ test-gpu: .venv/.has-dev .venv/.has-cuda$(CUDA:12=)
 check-gpu:
 	INDICIAL_TEST_GPU=1 $(PYTHON) -m pytest -n auto --maxprocesses 8 -k "not emulator" \
 		tests/cuda tests/crosscheck
+	$(PYTHON) benchmarks/gpu.py --size large
 	$(PYTHON) benchmarks/gpu.py
 
 lint: .venv/.has-dev

@@ -24,12 +24,13 @@ import numpy as np
 import peer_jax
 import problems
 from jax.nn import logsumexp
-from run import check
+from run import Failure, check
 
 jax.config.update("jax_default_matmul_precision", "highest")
 
-SECONDS, FEWEST_CALLS = 0.3, 3
+SECONDS, FEWEST_CALLS = 0.5, 3
 LEAST_MEAN, LEAST_RATIO = 2, 0.7  # To JAX, at the sizes that fill a card.
+BARS = {("nbody", "filling"): 2, ("mesh", "filling"): 2, ("mlp", "large"): 1}  # Some want more.
 
 # How many times each input is repeated along each axis. `particle` and `saddle` have no size.
 COPIES = {
@@ -118,12 +119,22 @@ def plain_ba(cameras, points, w, features, camera_index, point_index):
     return jax.vmap(jax.jacrev(error))(unknowns, features), jax.grad(lambda v: (1 - v * v).sum())(w)
 
 
+PLAIN = {
+    "gmm": plain_gmm,
+    "llsq": plain_llsq,
+    "cnn": plain_cnn,
+    "nbody": plain_nbody,
+    "kmeans": plain_kmeans,
+    "ba": plain_ba,
+}
+
+
 def jax_calls(name, data):
     static = {key: x for key, x in data.items() if isinstance(x, int)}
     arrays = {key: jnp.asarray(x) for key, x in data.items() if key not in static}
     if name == "llsq":
         arrays["spacing"] = jnp.asarray(2 / (data["n"] - 1))
-    for version in filter(None, [getattr(peer_jax, name), globals().get(f"plain_{name}")]):
+    for version in filter(None, [getattr(peer_jax, name), PLAIN.get(name)]):
         compiled = jax.jit(partial(version, **static))
         yield lambda compiled=compiled: [x.block_until_ready() for x in compiled(**arrays)]
 
@@ -171,15 +182,26 @@ def main():
         parser.error("JAX has found no GPU: install its CUDA plugin")
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     print(f"{card}, CuPy {cupy.__version__}, JAX {jax.__version__}\n")
-    print("| Workload | JAX (ms) | Indicial (ms) | Ratio |\n| --- | --: | --: | --: |")
-    ratios = []
+    print("| Workload | JAX (ms) | Indicial (ms) | Ratio | Bar |\n| --- | --: | --: | --: | --- |")
+    ratios, passed, fills = [], True, options.size == "filling"
     for name in names:
-        theirs, ours = measure(name, options.size)
-        ratios.append(theirs / ours)
-        print(f"| {name} | {theirs * 1e3:.3f} | {ours * 1e3:.3f} | {ratios[-1]:.2f} |", flush=True)
-    mean, worst = statistics.geometric_mean(ratios), min(ratios)
-    print(f"\nGeometric mean {mean:.2f}, median {statistics.median(ratios):.2f}, worst {worst:.2f}")
-    return options.size == "filling" and (mean < LEAST_MEAN or worst < LEAST_RATIO)
+        try:
+            theirs, ours = measure(name, options.size)
+        except Failure as failure:
+            print(f"| {name} | | | | wrong: {failure} |", flush=True)
+            passed = False
+            continue
+        ratio, bar = theirs / ours, BARS.get((name, options.size), LEAST_RATIO if fills else 0)
+        verdict = f"{bar}: {'met' if ratio >= bar else 'missed'}" if bar else ""
+        times = f"{theirs * 1e3:.3f} | {ours * 1e3:.3f}"
+        print(f"| {name} | {times} | {ratio:.2f} | {verdict} |", flush=True)
+        ratios.append(ratio)
+        passed &= ratio >= bar
+    if len(ratios) == len(problems.WORKLOADS):
+        mean = statistics.geometric_mean(ratios)
+        print(f"\nGeometric mean {mean:.2f}, median {statistics.median(ratios):.2f}")
+        passed &= mean >= LEAST_MEAN or not fills
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":
